@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO := runs/demo
+
+.PHONY: install lint test demo
+
+install: .venv/installed
+
+.venv/installed: setup.cfg pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: install
+	$(BIN)/python -m pytest --quiet --numprocesses=2 --dist=loadfile
+
+demo: install
+	$(BIN)/python -m data_pipelines.generate --world=color_shapes --episodes=6000 --length=10 --views=8 --image_size=32 --output=$(DEMO)/episodes
+	$(BIN)/python -m trainers.tgqn --flagfile=trainers/configs/demo.cfg --data=$(DEMO)/episodes --workdir=$(DEMO)/run
+	$(BIN)/python -m export.saved_model --workdir=$(DEMO)/run --output=$(DEMO)/export
+	$(BIN)/python examples/animate.py --export=$(DEMO)/export --data=$(DEMO)/episodes --output=$(DEMO)/rollouts.gif

@@ -1,0 +1,1 @@
+"""Speed and memory, measured through the commands and exports that users call."""

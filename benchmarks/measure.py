@@ -1,0 +1,77 @@
+"""Each measurement runs a command in a new process, so start-up and memory are its own."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Training(NamedTuple):
+    """`start_s` runs from launch to the end of the first step, less an ordinary step.
+
+    So it includes tracing and graph optimisation. The other times are of the steps after the first.
+    """
+
+    step_s: float
+    start_s: float
+    input_share: float
+    peak_gib: float
+
+
+def training(workdir: Path, *flags: str) -> Training:
+    command = _module("trainers.tgqn", f"--workdir={workdir}", "--log_every=1", *flags)
+    metrics, launched = workdir / "metrics.jsonl", time.perf_counter()
+    with tempfile.TemporaryFile("w+") as log:
+        child = subprocess.Popen(command, stdout=log, stderr=log)
+        while not metrics.exists() and child.poll() is None:
+            time.sleep(0.05)
+        first_done = time.perf_counter() - launched
+        if child.returncode is None:
+            _, child.returncode, usage = os.wait4(child.pid, 0)
+        if child.returncode:
+            log.seek(0)
+            raise RuntimeError(log.read())
+    _, *rows = map(json.loads, metrics.read_text().splitlines())
+    step, wait = (
+        statistics.fmean(r[key] for r in rows) for key in ("step_seconds", "input_seconds")
+    )
+    return Training(step, first_done - step, wait / step, usage.ru_maxrss / 2**20)
+
+
+def generation(output: Path, episodes: int, *flags: str) -> float:
+    """Seconds an episode, with start-up, compression and writing."""
+    start = time.perf_counter()
+    run(_module("data_pipelines.generate", f"--output={output}", f"--episodes={episodes}", *flags))
+    return (time.perf_counter() - start) / episodes
+
+
+def export(workdir: Path) -> Path:
+    run(_module("export.saved_model", f"--workdir={workdir}", f"--output={workdir / 'export'}"))
+    return workdir / "export" / "1"
+
+
+def rollout(version: Path, batch: int, one_dnn: bool) -> float:
+    command = [
+        sys.executable,
+        str(Path(__file__).with_name("time_rollout.py")),
+        str(version),
+        str(batch),
+    ]
+    return float(run(command, TF_ENABLE_ONEDNN_OPTS=str(int(one_dnn))))
+
+
+def run(command: list[str], **environment: str) -> str:
+    """The last line that `command` prints."""
+    result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    if result.returncode:
+        raise RuntimeError(result.stderr)
+    return result.stdout.splitlines()[-1]
+
+
+def _module(name: str, *flags: str) -> list[str]:
+    return [sys.executable, "-m", name, *flags]

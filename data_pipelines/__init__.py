@@ -1,0 +1,1 @@
+"""Worlds, the stored form of episodes, and the pipelines that read them."""

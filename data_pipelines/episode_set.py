@@ -1,0 +1,69 @@
+"""A folder of episodes: TFRecord shards and their manifest."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import tensorflow as tf
+
+from data_pipelines import records
+from data_pipelines.manifest import FILE_NAME, Manifest, Shard
+from snp_tf.support.errors import UserError
+
+# The manifest goes by this name until every shard is written.
+UNFINISHED = "unfinished.json"
+
+
+class EpisodeSet:
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self.folder, self.manifest = folder, manifest
+
+    def path(self, shard: Shard) -> Path:
+        """Where a shard can be read."""
+        return self.folder / shard.file
+
+    def stored_shards(self) -> list[Shard]:
+        """The shards that should be on disk."""
+        return list(self.manifest.shards)
+
+    def verify(self, decode_all: bool = False) -> None:
+        """Checks every record's checksum and each shard's count, and decodes its first record."""
+
+        def tally(count: tf.Tensor, record: tf.Tensor) -> tf.Tensor:
+            def decode() -> tf.Tensor:
+                with tf.control_dependencies(records.decode(record, self.manifest.fields).values()):
+                    return count + 1
+
+            return tf.cond((count == 0) | decode_all, decode, lambda: count + 1)
+
+        count_records = tf.function(
+            lambda path: tf.data.TFRecordDataset(path).reduce(0, tally), autograph=False
+        )
+        for shard in self.stored_shards():
+            self._verify(shard, count_records)
+
+    def _verify(self, shard: Shard, count_records: Callable[[tf.Tensor], tf.Tensor]) -> None:
+        path, cure = self.folder / shard.file, "Restore it, or generate the set again."
+        if not path.is_file():
+            raise UserError(f"The shard {path} is missing. {cure}")
+        try:
+            count = int(count_records(tf.constant(str(path))))
+        except tf.errors.DataLossError as error:
+            raise UserError(f"The shard {path} is damaged: a checksum fails. {cure}") from error
+        except tf.errors.InvalidArgumentError as error:
+            raise UserError(f"The shard {path} does not hold the manifest's shapes.") from error
+        # TensorFlow reads an empty file, or one cut between records, without complaint.
+        if count != shard.episodes:
+            raise UserError(
+                f"The shard {path} is damaged: it has {count} episodes, and the manifest lists "
+                f"{shard.episodes}. {cure}"
+            )
+
+
+def open_set(folder: Path | str) -> EpisodeSet:
+    """A finished set. Its shards are not looked at until `verify`."""
+    folder = Path(folder)
+    if (folder / FILE_NAME).is_file():
+        return EpisodeSet(folder, Manifest.read(folder / FILE_NAME))
+    if (folder / UNFINISHED).is_file():
+        raise UserError(f"{folder} is unfinished. Run data_pipelines.generate on it again.")
+    raise UserError(f"{folder} has no {FILE_NAME}. Make episodes with data_pipelines.generate.")

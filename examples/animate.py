@@ -1,0 +1,113 @@
+"""Scores an exported Color Shapes model on held-out episodes, and animates it beside the truth.
+
+    python examples/animate.py --export=EXPORT --data=DATA --output=rollouts.gif
+
+The model is used as any program would use it: through tf.saved_model.load.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from snp_cli.command import Command, import_tensorflow_quietly
+
+import_tensorflow_quietly()
+
+import tensorflow as tf
+
+from data_pipelines import reader
+from data_pipelines.episode_set import EpisodeSet, open_set
+from data_pipelines.regimes import SplitSettings
+from data_pipelines.worlds import WorldSettings
+from data_pipelines.worlds.color_shapes import ColorShapes
+from export.writer import versions
+from snp_tf.metrics import relative_mse, squared_errors
+from snp_tf.support.pictures import mosaic, to_bytes
+from snp_tf.support.settings import Settings, setting
+
+PREDICTION = SplitSettings("prediction")
+SEEN_STEPS, SHOWN_EPISODES, PANEL_PIXELS, CAPTION_PIXELS = 5, 3, 195, 44
+CORNERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+
+
+@dataclasses.dataclass(frozen=True)
+class Options(Settings):
+    export: str = setting("", "The folder of versions. The newest is used.")
+    data: str = setting("", "Folder of Color Shapes episodes.")
+    output: str = setting("rollouts.gif", "The animation to write.")
+
+
+def predict(serve: Callable, batch: reader.Batch, query_x: tf.Tensor) -> tf.Tensor:
+    x, y, count = batch.episode.context
+    inputs = {"context_x": x, "context_y": y, "context_count": count, "query_x": query_x}
+    return serve(**inputs, seed=batch.seed)["mean"]
+
+
+def score(serve: Callable, data: EpisodeSet) -> None:
+    mean_image, rows = reader.mean_y(data), []
+    for batch in reader.held_out_batches(data, PREDICTION, 32):
+        target = batch.episode.target
+        guesses = predict(serve, batch, target.x), mean_image
+        rows.append([squared_errors(guess, target) for guess in guesses])
+    errors, baseline = np.concatenate(rows, axis=1)
+    print(f"relative_mse of one prior rollout on {len(errors)} held-out episodes:")
+    for steps in filter(len, np.split(np.arange(data.manifest.length), [SEEN_STEPS])):
+        ratio, error = relative_mse(errors[:, steps], baseline[:, steps])
+        print(f"  t = {steps[0]}-{steps[-1]}: {ratio:.3f} +- {error:.3f}")
+
+
+def panels(serve: Callable, data: EpisodeSet) -> np.ndarray:
+    """[T, episodes, 3, H, W, 3]: the context, the truth and the prediction, as whole canvases."""
+    batch = next(iter(reader.held_out_batches(data, PREDICTION, SHOWN_EPISODES)))
+    settings = WorldSettings.pick(data.manifest.source)
+    world, (x, _, count) = ColorShapes(settings.image_size), batch.episode.context
+    scenes = [world.simulate(settings.rng("test", i), settings.length) for i in range(len(count))]
+    truth = np.stack([world.paint(scene) for scene in scenes])
+    side, farthest = world.view_side, world.canvas_side - world.view_side
+
+    def window(viewpoint: np.ndarray) -> tuple[slice, ...]:
+        return tuple(
+            slice(start, start + side) for start in np.rint(viewpoint * farthest).astype(int)
+        )
+
+    seen, imagined = np.full_like(truth, 200), np.full_like(truth, 200)
+    mean = predict(serve, batch, tf.constant(np.tile(CORNERS, (*count.shape, 1, 1)), tf.float32))
+    for step in np.ndindex(*count.shape):
+        for viewpoint in x[step][: count[step]].numpy():
+            seen[step][window(viewpoint)] = truth[step][window(viewpoint)]
+        for viewpoint, view in zip(CORNERS, to_bytes(mean[step].numpy()), strict=True):
+            imagined[step][window(viewpoint)] = view
+    return np.stack([seen, truth, imagined], axis=2).swapaxes(0, 1)
+
+
+def frame(step: int, sheet: np.ndarray) -> Image.Image:
+    width, height = 3 * PANEL_PIXELS, 3 * PANEL_PIXELS * sheet.shape[0] // sheet.shape[1]
+    image = Image.new("RGB", (width, CAPTION_PIXELS + height), "white")
+    enlarged = Image.fromarray(sheet).resize((width, height), Image.Resampling.NEAREST)
+    image.paste(enlarged, (0, CAPTION_PIXELS))
+    draw = ImageDraw.Draw(image)
+    draw.text((4, 2), f"t = {step}", "black", font_size=16)
+    for column, title in enumerate(["context given", "truth", "prediction (four views)"]):
+        draw.text((column * PANEL_PIXELS + 4, 22), title, "black", font_size=16)
+    return image
+
+
+def animate(given: dict[str, Any]) -> None:
+    options = Options.pick(given)
+    data, folder = open_set(options.data), Path(options.export)
+    model = tf.saved_model.load(str(folder / str(max(versions(folder)))))
+    serve = model.signatures["serving_default"]
+    score(serve, data)
+    first, *rest = (frame(*step) for step in enumerate(mosaic(panels(serve, data), gap=2)))
+    first.save(options.output, save_all=True, append_images=rest, duration=600, loop=0)
+    print(f"Wrote {options.output}.")
+
+
+main = Command(__doc__, [Options], animate, required=["export", "data"])
+
+if __name__ == "__main__":
+    main()

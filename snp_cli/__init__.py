@@ -1,0 +1,1 @@
+"""What the commands share: flags made from settings, short errors, and a quiet start."""

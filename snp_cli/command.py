@@ -1,0 +1,54 @@
+"""Runs a command so that a user's mistake ends in one line, and TensorFlow starts quietly."""
+
+import dataclasses
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from snp_cli import flags
+from snp_tf.support.errors import UserError
+from snp_tf.support.settings import Settings
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    """Calls `action` with the flags given. It imports TensorFlow itself, so --help is instant."""
+
+    usage: str
+    groups: Sequence[type[Settings]]
+    action: Callable[[dict[str, Any]], None]
+    required: Sequence[str] = ()
+    presets: Path | None = None
+
+    def __call__(self, arguments: Sequence[str] | None = None) -> None:
+        arguments = sys.argv[1:] if arguments is None else arguments
+        try:
+            given = flags.parse(arguments, self.usage, self.groups, self.presets)
+            for name in self.required:
+                if not given.get(name):
+                    raise UserError(f"--{name} is required. See --help.")
+            import_tensorflow_quietly()
+            self.action(given)
+        except (UserError, OSError) as error:
+            sys.exit(f"Error: {error}")
+        except KeyboardInterrupt:
+            print("Interrupted.", file=sys.stderr)
+            sys.exit(130)
+
+
+def import_tensorflow_quietly() -> None:
+    """Some start-up notices ignore the log level, so standard error is shut during the import."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    original = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            importlib.import_module("tensorflow")
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)

@@ -1,0 +1,77 @@
+"""Parses a command line into the values of settings."""
+
+import dataclasses
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from snp_tf.support.errors import UserError
+from snp_tf.support.settings import Settings
+
+_DEFINERS: dict[type, Any] = {
+    bool: flags.DEFINE_bool,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+}
+
+
+def parse(
+    arguments: Sequence[str], usage: str, groups: Sequence[type[Settings]], presets: Path | None
+) -> dict[str, Any]:
+    """The values that `arguments` give to fields of `groups`, by name. Defaults are left out."""
+    known = flags.FlagValues()
+    for field in (field for group in groups for field in dataclasses.fields(group)):
+        if field.name not in known:
+            choices = ", ".join(field.metadata["choices"])
+            text = field.metadata["description"] + (f" One of: {choices}." if choices else "")
+            _DEFINERS[type(field.default)](field.name, field.default, text, flag_values=known)
+    if {"-h", "--help"} & set(arguments):
+        print(f"{usage}\n{known.module_help(__name__).split(':', 1)[1]}")
+        sys.exit(0)
+    try:
+        _, *stray = known(["", *_expand(arguments, presets, ())])
+    except flags.Error as error:
+        raise UserError(f"{str(error).rstrip('.')}. See --help.") from error
+    if stray:
+        raise UserError(f"Unexpected argument '{stray[0]}'. Flags are written --name=value.")
+    return {name: known[name].value for name in known if known[name].present}
+
+
+def _expand(arguments: Sequence[str], presets: Path | None, parents: tuple) -> Iterator[str]:
+    """Replaces --flagfile and --preset by their lines.
+
+    absl would look for a nested file in the working directory; this looks beside its parent.
+    """
+    remaining = iter(arguments)
+    for argument in remaining:
+        name, has_value, value = argument.partition("=")
+        if name == "--flagfile":
+            folder = parents[-1].parent if parents else Path()
+            path = folder / Path(value if has_value else next(remaining, "")).expanduser()
+        elif name == "--preset" and presets:
+            path = _find_preset(presets, value if has_value else next(remaining, ""))
+        else:
+            yield argument
+            continue
+        if path.resolve() in parents:
+            raise UserError(f"The flag file {path} includes itself.")
+        yield from _expand(_read_flags(path), presets, (*parents, path.resolve()))
+
+
+def _find_preset(presets: Path, name: str) -> Path:
+    paths = {path.stem: path for path in sorted(presets.glob("*.cfg"))}
+    if name not in paths:
+        raise UserError(f"preset must be one of {', '.join(paths)}, not {name!r}.")
+    return paths[name]
+
+
+def _read_flags(path: Path) -> list[str]:
+    try:
+        lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
+    except UnicodeDecodeError as error:
+        raise UserError(f"The flag file {path} is not UTF-8 text. Save it as UTF-8.") from error
+    return [line for line in lines if line and not line.startswith("#")]

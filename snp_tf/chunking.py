@@ -1,0 +1,50 @@
+"""Loops over packed points a chunk at a time, so that activations take bounded memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from snp_tf.shapes import sizes
+
+
+def fold(update: Callable[[Any, slice], Any], start: Any, size: tf.Tensor, chunk_size: int) -> Any:
+    """Repeats `total = update(total, part)` for the slices that cover `size` points."""
+
+    def body(first: tf.Tensor, total: Any) -> tuple:
+        end = tf.minimum(first + chunk_size, size)
+        return end, update(total, slice(first, end))
+
+    return tf.while_loop(lambda first, _: first < size, body, (0, start), parallel_iterations=1)[1]
+
+
+def sum_slopes(
+    terms_of: Callable[[slice], tf.Tensor], sources: list, size: tf.Tensor, chunk_size: int
+) -> tuple[tf.Tensor, list[tf.Tensor]]:
+    """Returns one term per point, [size], and the gradient of their sum for each source.
+
+    Each chunk's gradient is taken at once, which frees its activations before the next begins.
+    """
+
+    def add_chunk(total: tuple, part: slice) -> tuple:
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(sources)
+            terms = terms_of(part)
+        places = tf.range(part.start, part.stop)[:, None]
+        slopes = list(map(_add, total[1], tape.gradient(terms, sources)))
+        return tf.tensor_scatter_nd_update(total[0], places, terms), slopes
+
+    zeros = tf.zeros([size]), [tf.zeros(sizes(source)) for source in sources]
+    return tf.nest.map_structure(tf.stop_gradient, fold(add_chunk, zeros, size, chunk_size))
+
+
+def _add(total: tf.Tensor, slope: tf.Tensor | tf.IndexedSlices | None) -> tf.Tensor:
+    if isinstance(slope, tf.IndexedSlices):
+        return tf.tensor_scatter_nd_add(total, slope.indices[:, None], slope.values)
+    return total if slope is None else total + slope
+
+
+def weight_sources(layer: keras.layers.Layer, derived: dict) -> list:
+    """All that `layer` may read as weights, given what `hoisted(layer)` yielded."""
+    return tf.nest.flatten(list(derived.values())) + [v.value for v in layer.trainable_variables]

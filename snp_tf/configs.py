@@ -1,0 +1,63 @@
+"""What defines a model. The defaults are the paper's. This module does not import TensorFlow."""
+
+import dataclasses
+
+from snp_tf.support.errors import UserError
+from snp_tf.support.settings import Settings, setting
+
+_DEEPEST = 1024
+_MOST_STEPS = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class TGQNConfig(Settings):
+    """The Temporal Generative Query Network."""
+
+    model: str = setting("tgqn", "Which model to build.", choices=["tgqn"])
+    image_size: int = setting(64, "Side of a view in pixels, a multiple of 4.", 8, 512)
+    viewpoint_size: int = setting(2, "Numbers in a viewpoint.", 1, 256)
+    action_size: int = setting(0, "Numbers in an action; 0 for a world without.", 0, 256)
+    tower_depth: int = setting(256, "Channels of the Tower and of a set's code.", 2, _DEEPEST)
+    transition_depth: int = setting(108, "Channels of the deterministic state.", 1, _DEEPEST)
+    evidence_depth: int = setting(256, "Channels of the backward RNN.", 1, _DEEPEST)
+    draw_depth: int = setting(128, "Channels of the prior and posterior ConvLSTMs.", 1, _DEEPEST)
+    draw_steps: int = setting(6, "DRAW steps in each time step.", 1, _MOST_STEPS)
+    latent_depth: int = setting(4, "Channels of z drawn at each DRAW step.", 1, 64)
+    renderer_depth: int = setting(128, "Channels of the renderer's ConvLSTM.", 1, _DEEPEST)
+    renderer_steps: int = setting(6, "Iterations of the renderer.", 1, _MOST_STEPS)
+    canvas_depth: int = setting(128, "Channels of the canvas's decoder and encoder.", 1, _DEEPEST)
+    kernel_size: int = setting(5, "Width of the ConvLSTM and head kernels, odd.", 1, 9)
+    canvas_feedback: bool = setting(True, "Whether the renderer reads its own canvas.")
+    posterior_offset: bool = setting(False, "Predict the posterior as an offset from the prior.")
+    pixel_variance: float = setting(2.0, "Variance of the Gaussian over a pixel.", 1e-6, 1e6)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.image_size % 4:
+            raise UserError(f"image_size must be a multiple of 4, not {self.image_size}.")
+        if self.kernel_size % 2 == 0:
+            raise UserError(f"kernel_size must be odd, not {self.kernel_size}.")
+
+    @property
+    def grid_size(self) -> int:
+        """Side of the codes, states and latents."""
+        return self.image_size // 4
+
+    @property
+    def z_depth(self) -> int:
+        return self.draw_steps * self.latent_depth
+
+    @property
+    def data_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shapes of one viewpoint, one picture and one action."""
+        picture = (self.image_size, self.image_size, 3)
+        return {"x": (self.viewpoint_size,), "y": picture, "action": (self.action_size,)}
+
+    @staticmethod
+    def sizes_for(shapes: dict[str, tuple[int, ...]]) -> dict[str, int]:
+        """The settings that such `data_shapes` imply."""
+        names = {"x": "viewpoint_size", "y": "image_size", "action": "action_size"}
+        return {name: shapes[field][0] for field, name in names.items()}
+
+
+CONFIGS = {"tgqn": TGQNConfig}

@@ -1,0 +1,44 @@
+"""Runs an encoder over padded sets, in bounded memory."""
+
+import tensorflow as tf
+
+from snp_tf import chunking
+from snp_tf.episode import Points, Sets
+from snp_tf.gradients import with_gradient
+from snp_tf.layers.hoisting import hoisted, substituted
+from snp_tf.parts import Encoder
+from snp_tf.shapes import sizes
+
+# About 4 GiB of the Tower's activations on a CPU.
+_CHUNKS_KEPT = 24
+
+
+def sum_embeddings(encoder: Encoder, sets: Sets) -> tf.Tensor:
+    """The sum of each set's embeddings, [B * T, ...]. Padding is never embedded.
+
+    A batch too large to keep its activations goes by chunks, and its gradient embeds them again.
+    """
+    points, (batch, length) = sets.packed(), sizes(sets.count)
+    slots, size = sets.x.shape[:3].num_elements(), tf.size(points.owner)
+    if slots is not None and slots <= _CHUNKS_KEPT * encoder.chunk_size:
+        return tf.math.unsorted_segment_sum(encoder.embed(points), points.owner, batch * length)
+
+    def embed(part: slice) -> tf.Tensor:
+        return encoder.embed(Points(*(field[part] for field in points)))
+
+    def add_chunk(total: tf.Tensor, part: slice) -> tf.Tensor:
+        return tf.tensor_scatter_nd_add(total, points.owner[part, None], embed(part))
+
+    def pull_back(upstream: tf.Tensor) -> list[tf.Tensor]:
+        def terms_of(part: slice) -> tf.Tensor:
+            product = embed(part) * tf.gather(upstream, points.owner[part])
+            return tf.reduce_sum(product, list(range(1, len(product.shape))))
+
+        with substituted(derived):
+            return chunking.sum_slopes(terms_of, sources, size, encoder.chunk_size)[1]
+
+    with hoisted(encoder) as derived:
+        zeros = tf.zeros([batch * length, *encoder.embedding_shape])
+        total = chunking.fold(add_chunk, zeros, size, encoder.chunk_size)
+    sources = chunking.weight_sources(encoder, derived)
+    return with_gradient(total, sources, pull_back)

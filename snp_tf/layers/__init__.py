@@ -1,0 +1,1 @@
+"""The Keras layers that models are built from."""

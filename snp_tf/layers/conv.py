@@ -1,0 +1,105 @@
+"""Convolutions that choose how to run. Their weights are ordinary kernels on every device."""
+
+import keras
+import tensorflow as tf
+
+from snp_tf.layers import winograd
+from snp_tf.layers.hoisting import HoistingLayer
+from snp_tf.shapes import sizes
+
+# Strided convolutions to or from so few channels, such as a picture's, gain nothing from tiling.
+_THIN = 8
+
+
+def prefers_tiles() -> bool:
+    """A GPU's library has fast convolutions of its own."""
+    return not tf.config.get_visible_devices("GPU")
+
+
+def views_per_chunk(values_per_view: int) -> int:
+    """How many views to convolve at once, given the size of their typical maps.
+
+    On a CPU that is 16 at the paper's size: fewer starve the matrix products, and more spill out
+    of the cache. A GPU needs more to be kept busy.
+    """
+    return max(1, (2**21 if prefers_tiles() else 2**24) // values_per_view)
+
+
+class Conv(HoistingLayer):
+    """A zero-padded convolution: [N, side, side, depth_in] -> [N, side', side', depth_out].
+
+    Args:
+        stride: 1 keeps the side and needs an odd width; 2 halves it and needs a width of 2 or 4.
+        gain: the kernel's initial variance, times its fan-in.
+    """
+
+    def __init__(
+        self,
+        side: int,
+        depth_in: int,
+        depth_out: int,
+        width: int,
+        *,
+        stride: int = 1,
+        use_bias: bool = True,
+        gain: float = 1.0,
+    ) -> None:
+        super().__init__()
+        self.width, self.stride = width, stride
+        initializer = keras.initializers.VarianceScaling(gain, distribution="uniform")
+        self.kernel = self.add_weight((width, width, depth_in, depth_out), initializer)
+        self.bias = self.add_weight((depth_out,), "zeros") if use_bias else None
+        thin = stride > 1 and min(depth_in, depth_out) < _THIN
+        self.plan = self._plan(side) if prefers_tiles() and not thin else None
+        self.built = True
+
+    def derive(self) -> tf.Tensor:
+        kernel = tf.convert_to_tensor(self.kernel)
+        return winograd.transform(kernel, self.plan) if self.plan else kernel
+
+    def call(self, maps: tf.Tensor) -> tf.Tensor:
+        if self.plan:
+            maps = winograd.convolve(maps, self.derived(), self.plan)
+        else:
+            maps = self._convolve(maps, self.derived())
+        return maps if self.bias is None else tf.nn.bias_add(maps, self.bias)
+
+    def _plan(self, side: int) -> winograd.Plan | None:
+        if side % (winograd.TILE * self.stride) or not self.stride < self.width <= winograd.WIDEST:
+            return None
+        return winograd.halving(side) if self.stride == 2 else winograd.same_size(side, self.width)
+
+    def _convolve(self, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        if self.width > self.stride:
+            return tf.nn.conv2d(maps, kernel, self.stride, "SAME")
+        # Patches that do not overlap are one matrix product, which oneDNN runs faster.
+        patches = tf.nn.space_to_depth(maps, self.stride) if self.stride > 1 else maps
+        _, side, _, depth = patches.shape
+        product = tf.reshape(patches, [-1, depth]) @ tf.reshape(kernel, [depth, -1])
+        return tf.reshape(product, [-1, side, side, kernel.shape[-1]])
+
+
+class UpConv(Conv):
+    """A transposed 4x4 convolution with stride 2, which doubles the side."""
+
+    def __init__(self, side: int, depth_in: int, depth_out: int, gain: float = 1.0) -> None:
+        # Only a quarter of the taps reach any one output.
+        super().__init__(side, depth_in, depth_out, 4, stride=2, gain=4 * gain)
+
+    def _plan(self, side: int) -> winograd.Plan | None:
+        return None if side % winograd.TILE else winograd.doubling(side)
+
+    def _convolve(self, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        count, side, _, _ = sizes(maps)
+        shape = [count, 2 * side, 2 * side, kernel.shape[-1]]
+        return tf.nn.conv2d_transpose(maps, tf.transpose(kernel, [0, 1, 3, 2]), shape, 2)
+
+
+def as_maps(vectors: tf.Tensor, side: int) -> tf.Tensor:
+    """[N, D] -> [N, side, side, D], the same at every position."""
+    return tf.tile(vectors[:, None, None], [1, side, side, 1])
+
+
+def append(maps: tf.Tensor, vectors: tf.Tensor) -> tf.Tensor:
+    """[N, side, side, C] and [N, D] -> [N, side, side, C + D]. D may be 0."""
+    return tf.concat([maps, as_maps(vectors, maps.shape[1])], -1) if vectors.shape[-1] else maps

@@ -1,0 +1,59 @@
+"""The convolutional LSTM, split so that inputs which stay the same are convolved only once."""
+
+from typing import NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from snp_tf.layers.conv import Conv
+from snp_tf.shapes import repeat_rows
+
+
+class LSTMState(NamedTuple):
+    hidden: tf.Tensor
+    cell: tf.Tensor
+
+
+def update(gates: tf.Tensor, cell: tf.Tensor | float) -> LSTMState:
+    """c' = sigmoid(f) c + sigmoid(i) tanh(u) and h' = sigmoid(o) tanh(c'), from (i, f, o, u)."""
+    write, keep, show, candidate = tf.split(gates, 4, axis=-1)
+    cell = tf.sigmoid(keep) * cell + tf.sigmoid(write) * tf.tanh(candidate)
+    return LSTMState(tf.sigmoid(show) * tf.tanh(cell), cell)
+
+
+class ConvLSTM(keras.layers.Layer):
+    """gates = steady(inputs known beforehand) + recurrent(inputs of this step, hidden).
+
+    A convolution of concatenated maps is a sum of convolutions, so this is the usual cell. Callers
+    run `steady` outside their loop and pass its result to `step` as the drive.
+    """
+
+    def __init__(
+        self,
+        side: int,
+        steady_depth: int,
+        step_depth: int,
+        depth: int,
+        width: int,
+        learned_start: bool = True,
+    ) -> None:
+        super().__init__()
+        self.steady = Conv(side, steady_depth, 4 * depth, width)
+        self.recurrent = Conv(side, step_depth + depth, 4 * depth, width, use_bias=False)
+        # Start out remembering.
+        self.steady.bias.assign(np.repeat([0.0, 1.0, 0.0, 0.0], depth))
+        if learned_start:
+            self.start_hidden = self.add_weight((1, side, side, depth), "zeros")
+            self.start_cell = self.add_weight((1, side, side, depth), "zeros")
+
+    def initial_state(self, batch: tf.Tensor | int) -> LSTMState:
+        """The learned start, [batch, side, side, depth]."""
+        return LSTMState(repeat_rows(self.start_hidden, batch), repeat_rows(self.start_cell, batch))
+
+    def feedback(self, inputs: list[tf.Tensor], state: LSTMState) -> tf.Tensor:
+        """The share of the gates that depends on earlier steps."""
+        return self.recurrent(tf.concat([*inputs, state.hidden], -1))
+
+    def step(self, drive: tf.Tensor, inputs: list[tf.Tensor], state: LSTMState) -> LSTMState:
+        return update(drive + self.feedback(inputs, state), state.cell)

@@ -1,0 +1,70 @@
+"""The iterative renderer."""
+
+import keras
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+from snp_tf.configs import TGQNConfig
+from snp_tf.layers.conv import Conv, UpConv, as_maps, views_per_chunk
+from snp_tf.layers.conv_lstm import ConvLSTM, LSTMState, update
+
+
+class Renderer(keras.layers.Layer):
+    """The `Decoder` N(canvas^K, pixel_variance). From a zero state and canvas:
+
+    d^k = ConvLSTM(h, z, viewpoint, encode(canvas^{k-1}); d^{k-1})
+    canvas^k = canvas^{k-1} + paint(strokes(d^k))
+
+    Without canvas feedback, the `encode` term is left out.
+    """
+
+    def __init__(self, config: TGQNConfig) -> None:
+        super().__init__()
+        side, width = config.grid_size, config.kernel_size
+        depth, canvas_depth = config.renderer_depth, config.canvas_depth
+        self.steps, self.canvas_feedback = config.renderer_steps, config.canvas_feedback
+        self.side, self.depth, self.pixel_scale = side, depth, config.pixel_variance**0.5
+        self.y_shape = (config.image_size, config.image_size, 3)
+        self.chunk_size = views_per_chunk(side * side * 4 * depth)
+
+        scene_depth = config.transition_depth + config.z_depth
+        fed_back = canvas_depth if config.canvas_feedback else 0
+        self.lstm = ConvLSTM(side, scene_depth, fed_back, depth, width, learned_start=False)
+        self.from_viewpoint = Conv(side, config.viewpoint_size, 4 * depth, width, use_bias=False)
+        self.refine = Conv(side, depth, canvas_depth, width)
+        self.enlarge = UpConv(side, canvas_depth, 2 * canvas_depth)
+        self.paint = UpConv(2 * side, 2 * canvas_depth, 3, gain=1e-4)
+        if config.canvas_feedback:
+            self.read_fine = Conv(4 * side, 3, 2 * canvas_depth, 4, stride=2)
+            self.read_coarse = Conv(2 * side, 2 * canvas_depth, canvas_depth, 4, stride=2)
+
+    def decode(
+        self, h: tf.Tensor, z: tf.Tensor, x: tf.Tensor, owner: tf.Tensor
+    ) -> tfp.distributions.Distribution:
+        # A scene's share of the gates is the same for all its views and all steps.
+        scenes = self.lstm.steady(tf.concat([h, z], -1))
+        drive = tf.gather(scenes, owner) + self.from_viewpoint(as_maps(x, self.side))
+        canvas = self._with_feedback(drive) if self.canvas_feedback else self._in_one_coat(drive)
+        return tfp.distributions.Independent(tfp.distributions.Normal(canvas, self.pixel_scale), 3)
+
+    def _with_feedback(self, drive: tf.Tensor) -> tf.Tensor:
+        # One blank row serves all views, until the drive broadcasts it.
+        blank = tf.zeros([1, self.side, self.side, self.depth])
+        state, canvas = LSTMState(blank, blank), tf.zeros([1, 4 * self.side, 4 * self.side, 3])
+        for _ in range(self.steps):
+            seen = tf.nn.relu(self.read_coarse(tf.nn.relu(self.read_fine(canvas))))
+            state = self.lstm.step(drive, [seen], state)
+            canvas += self.paint(self._strokes(state))
+        return canvas
+
+    def _in_one_coat(self, drive: tf.Tensor) -> tf.Tensor:
+        """`paint` is affine, so it can run once, on the sum of the strokes."""
+        state = update(drive, 0.0)
+        strokes = self._strokes(state)
+        for _ in range(self.steps - 1):
+            state = self.lstm.step(drive, [], state)
+            strokes += self._strokes(state)
+        return self.paint(strokes) + (self.steps - 1) * self.paint.bias
+
+    def _strokes(self, state: LSTMState) -> tf.Tensor:
+        return tf.nn.relu(self.enlarge(tf.nn.relu(self.refine(state.hidden))))

@@ -1,0 +1,74 @@
+"""The training objective, L_SNP + alpha L_PD: equations 6 and 8 of the paper."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from snp_tf.decoding import log_likelihood
+from snp_tf.episode import Episode, Points
+from snp_tf.layers.hoisting import hoisted
+from snp_tf.process import Drives, Process
+from snp_tf.shapes import repeat_rows, sizes
+from snp_tf.support import seeds
+from snp_tf.support.seeds import Stream
+
+
+class Passes(NamedTuple):
+    """The randomness of K passes over B episodes. Each pass gives one ELBO.
+
+    Attributes:
+        noise: [K * B, T, ...] standard normal.
+        use_posterior: [K * B, T] bool.
+    """
+
+    noise: tf.Tensor
+    use_posterior: tf.Tensor
+
+
+class Terms(NamedTuple):
+    """The parts of each pass's ELBO, [K, B, T]. Both are zero at a step that drew from the prior."""
+
+    log_likelihood: tf.Tensor
+    kl: tf.Tensor
+
+
+def draw_passes(
+    model: Process, seed: tf.Tensor, length: tf.Tensor | int, posterior_rate: float | None
+) -> Passes:
+    """The pass of L_SNP, then one of L_PD if `posterior_rate` is given. `seed` is [B, 2]."""
+    streams = [Stream.ELBO_NOISE]
+    masks = [tf.ones([sizes(seed)[0], length], tf.bool)]
+    if posterior_rate is not None:
+        coin_keys = seeds.derive(seed, Stream.DROPOUT_COIN)
+        masks.append(seeds.draw(tf.random.stateless_uniform, coin_keys, [length]) < posterior_rate)
+        streams.append(Stream.DROPOUT_NOISE)
+    keys = tf.concat([seeds.derive(seed, stream) for stream in streams], 0)
+    noise = seeds.draw(tf.random.stateless_normal, keys, [length, *model.noise_shape])
+    return Passes(noise, tf.concat(masks, 0))
+
+
+def negative_elbo(
+    model: Process, episode: Episode, passes: Passes, kl_weight: tf.Tensor | float = 1.0
+) -> tuple[tf.Tensor, Terms]:
+    """The sum over passes, episodes and posterior steps of kl_weight KL - sum_i log p(y_i | x_i).
+
+    All passes run as one batch, over encodings that are computed once.
+    """
+    batch, length = sizes(episode.target.count)
+    rows = sizes(passes.noise)[0]
+    count = rows // batch
+    with hoisted(model):
+        drives = model.observe(episode.context, episode.action, episode.target)
+        drives = Drives(*(repeat_rows(drive, count) for drive in drives))
+        trajectory = model.unroll(drives, passes.noise, passes.use_posterior)
+        targets = _scored_targets(episode, passes, count)
+        total, by_target = log_likelihood(model.decoder, trajectory.h, trajectory.z, targets)
+    by_step = tf.math.unsorted_segment_sum(by_target, targets.owner, rows * length)
+    terms = Terms(*(tf.reshape(term, [count, batch, length]) for term in (by_step, trajectory.kl)))
+    return kl_weight * tf.reduce_sum(trajectory.kl) - total, terms
+
+
+def _scored_targets(episode: Episode, passes: Passes, count: tf.Tensor | int) -> Points:
+    """The targets of every pass's posterior steps. Those of prior steps are never decoded."""
+    target = tf.nest.map_structure(lambda field: repeat_rows(field, count), episode.target)
+    return target._replace(count=tf.where(passes.use_posterior, target.count, 0)).packed()

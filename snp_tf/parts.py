@@ -1,0 +1,91 @@
+"""The five seams of a Sequential Neural Process. A model is one Keras layer for each.
+
+Every recurrent part has a `drive` method for its work that does not depend on earlier steps. That
+runs once over all steps of all episodes, with B * T rows; the loop gets it back a step at a time.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+from snp_tf.episode import Points
+
+
+class Encoder(Protocol):
+    """Turns sets into codes. Sums make it blind to order, and make a union of sets an addition."""
+
+    embedding_shape: tuple[int, ...]
+    chunk_size: int
+
+    def embed(self, points: Points) -> tf.Tensor:
+        """[P, ...]: what each point adds to its set's sum. A mean needs a channel of ones here."""
+
+    def pool(self, total: tf.Tensor) -> tf.Tensor:
+        """[rows, ...] sums -> [rows, ...] codes. An empty set's sum is zero."""
+
+
+class Dynamics(Protocol):
+    """The deterministic path: h_t = f(h_{t-1}, z_{t-1}, context_t, action_t)."""
+
+    def initial_state(self, batch: tf.Tensor | int) -> Any:
+        """The memory before the first step: any nest of [batch, ...] float tensors."""
+
+    def drive(self, context: tf.Tensor, action: tf.Tensor) -> tf.Tensor: ...
+
+    def step(self, drive: tf.Tensor, z: tf.Tensor, memory: Any) -> Any:
+        """The next memory."""
+
+    def output(self, memory: Any) -> tf.Tensor:
+        """h: what the latent and the decoder read of the memory."""
+
+
+class Evidence(Protocol):
+    """What the posterior alone may see."""
+
+    def __call__(self, observed: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        """Codes of context and targets together [B, T, ...] and actions [B, T, A] -> [B, T, ...]."""
+
+
+class Draw(NamedTuple):
+    """z [B, ...], with KL(q || p) and log p(z) - log q(z), each [B] and 0 for a draw from p."""
+
+    z: tf.Tensor
+    kl: tf.Tensor
+    log_ratio: tf.Tensor
+
+
+class Latent(Protocol):
+    """The prior p(z_t | h_t, context_t, action_t) and posterior q(z_t | h_t, evidence_t, ...)."""
+
+    def initial_z(self, batch: tf.Tensor | int) -> tf.Tensor:
+        """z before the first step. A step's standard normal noise has this shape too."""
+
+    def prior_drive(self, context: tf.Tensor, action: tf.Tensor) -> tf.Tensor: ...
+
+    def posterior_drive(self, evidence: tf.Tensor, action: tf.Tensor) -> tf.Tensor: ...
+
+    def draw(
+        self,
+        h: tf.Tensor,
+        noise: tf.Tensor,
+        prior_drive: tf.Tensor,
+        posterior_drive: tf.Tensor | None = None,
+        use_posterior: tf.Tensor | None = None,
+    ) -> Draw:
+        """Draws from q in the rows where `use_posterior` [B] is true, and from p elsewhere.
+
+        Without the last two arguments, no weight of the posterior is touched.
+        """
+
+
+class Decoder(Protocol):
+    """p(y | x, h, z). It runs outside the time loop, on `chunk_size` queries at a time."""
+
+    y_shape: tuple[int, ...]
+    chunk_size: int
+
+    def decode(
+        self, h: tf.Tensor, z: tf.Tensor, x: tf.Tensor, owner: tf.Tensor
+    ) -> tfp.distributions.Distribution:
+        """h and z [S, ...], and queries x [P, Dx] of scenes `owner` [P] -> batch shape [P]."""

@@ -1,0 +1,1 @@
+"""Plumbing that every package shares. Nothing here knows about models."""

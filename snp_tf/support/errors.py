@@ -1,0 +1,5 @@
+"""The error that commands print without a traceback."""
+
+
+class UserError(ValueError):
+    """A mistake in a user's settings or files. The message names the cause and, if any, the cure."""

@@ -1,0 +1,53 @@
+"""Atomic writes, and JSON documents that carry their format and its version."""
+
+import contextlib
+import dataclasses
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from snp_tf.support.errors import UserError
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a hidden path to write, which takes the place of `path` once it is whole."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Format:
+    """A kind of JSON document, and the version of it that this release writes."""
+
+    name: str
+    version: int
+
+    def write(self, path: Path, content: Mapping[str, Any]) -> None:
+        document = {"format": self.name, "version": self.version, **content}
+        with replacing(path) as draft:
+            draft.write_text(json.dumps(document, indent=2) + "\n")
+
+    @contextlib.contextmanager
+    def reading(self, path: Path) -> Iterator[dict[str, Any]]:
+        """Yields the content. Whatever the block finds missing or wrong is blamed on the file."""
+        try:
+            document = json.loads(path.read_bytes())
+            if not isinstance(document, dict) or document.pop("format", None) != self.name:
+                raise ValueError(f"its format is not '{self.name}'.")
+            if (version := document.pop("version")) != self.version:
+                raise ValueError(
+                    f"it has version {version!r}, and this release reads version {self.version}. "
+                    "Upgrade snp-tf."
+                )
+            yield document
+        except KeyError as error:
+            raise UserError(f"Cannot read {path}: the entry {error} is missing.") from error
+        except (ValueError, TypeError, AttributeError) as error:
+            raise UserError(f"Cannot read {path}: {error}") from error

@@ -1,0 +1,98 @@
+"""Tiny models and random episodes."""
+
+import dataclasses
+import hashlib
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from snp_tf import models
+from snp_tf.configs import TGQNConfig
+from snp_tf.episode import Episode, Sets
+from snp_tf.weights import named_weights
+
+# Depths differ from one another, so that swapping two inputs cannot pass.
+TINY = TGQNConfig(
+    image_size=16,
+    viewpoint_size=3,
+    action_size=2,
+    tower_depth=10,
+    transition_depth=7,
+    evidence_depth=6,
+    draw_depth=5,
+    draw_steps=2,
+    latent_depth=2,
+    renderer_depth=9,
+    renderer_steps=2,
+    canvas_depth=8,
+    kernel_size=3,
+    pixel_variance=0.5,
+)
+
+# The tests that every model must pass run on each of these.
+CONFIGS = {"tgqn": TINY}
+
+
+def tiny(**changes):
+    return dataclasses.replace(TINY, **changes)
+
+
+def random_model(config, seed=0):
+    """A model in which every weight matters, those that start at or near zero included."""
+    model, rng = models.build(config), np.random.default_rng(seed)
+    for name, weight in named_weights(model).items():
+        scale = np.prod(weight.shape[:-1]) ** -0.5 if name.endswith("kernel") else 0.3
+        weight.assign(rng.normal(0, scale, weight.shape))
+    return model
+
+
+def random_sets(config, count, slots, rng):
+    count, shapes = np.array(count, np.int32), config.data_shapes
+    x = rng.random((*count.shape, slots, *shapes["x"]), np.float32)
+    y = rng.integers(0, 256, (*count.shape, slots, *shapes["y"]), np.uint8)
+    return Sets(tf.constant(x), tf.constant(y), tf.constant(count))
+
+
+def random_episode(config, context=((2, 0, 1), (0, 3, 0)), target=((1, 3, 0), (2, 1, 2)), seed=0):
+    """Ragged and empty sets, with random values in the padding."""
+    rng = np.random.default_rng(seed)
+    action = rng.random((*np.shape(context), config.action_size), np.float32)
+    sets = (random_sets(config, count, 3, rng) for count in (context, target))
+    return Episode(*sets, tf.constant(action))
+
+
+def seeds_for(episode):
+    return tf.constant([[7, row] for row in range(len(episode.action))])
+
+
+def assert_close(actual, expected, tolerance=1e-4, name=""):
+    """Relative to the whole array's size, since rounding in tiles is spread over their values."""
+    actual, expected = np.asarray(actual, np.float64), np.asarray(expected, np.float64)
+    assert actual.shape == expected.shape, name
+    assert np.linalg.norm(actual - expected) <= tolerance * np.linalg.norm(expected), name
+
+
+def assert_differs(actual, other):
+    assert np.linalg.norm(np.subtract(actual, other)) > 1e-3 * np.linalg.norm(other)
+
+
+def snapshot(folder):
+    """Every path under `folder`, with a digest of each file."""
+    return {
+        path: path.is_file() and hashlib.sha256(path.read_bytes()).digest()
+        for path in folder.rglob("*")
+    }
+
+
+def assert_refused(command, arguments, cause, folder):
+    """The command ends in one short line that names `cause`, and `folder` is as it was."""
+    before = snapshot(folder)
+    with pytest.raises(SystemExit) as ending:
+        command([str(argument) for argument in arguments])
+    message = ending.value.code
+    assert isinstance(message, str)
+    assert cause in message
+    assert "\n" not in message
+    assert len(message.replace(str(folder), "")) < 250
+    assert snapshot(folder) == before

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from snp_tf.layers.conv import Conv, UpConv
+from tests.helpers import assert_close
+
+
+def assert_same_function(layer, library, count, side):
+    rng = np.random.default_rng(0)
+    layer.bias.assign(rng.normal(size=layer.bias.shape))
+    maps = tf.constant(rng.normal(size=(count, side, side, layer.kernel.shape[2])), tf.float32)
+    results = []
+    for function in (layer, lambda x: library(x, layer.kernel) + layer.bias):
+        with tf.GradientTape() as tape:
+            tape.watch(maps)
+            output = function(maps)
+            loss = tf.reduce_sum(tf.sin(output))
+        results.append([output, *tape.gradient(loss, [maps, layer.kernel, layer.bias])])
+    for actual, expected in zip(*results, strict=True):
+        assert_close(actual, expected)
+
+
+@given(
+    shape=st.sampled_from([(1, 1), (3, 1), (5, 1), (7, 1), (2, 2), (4, 2)]),
+    side=st.sampled_from([4, 6, 8, 16]),
+    depths=st.tuples(st.integers(1, 12), st.integers(1, 12)),
+    count=st.integers(1, 3),
+)
+@example((5, 1), 16, (9, 10), 2)
+@example((4, 2), 16, (9, 10), 2)
+def test_conv_matches_the_library(shape, side, depths, count):
+    width, stride = shape
+    layer = Conv(side, *depths, width, stride=stride)
+    assert_same_function(layer, lambda x, k: tf.nn.conv2d(x, k, stride, "SAME"), count, side)
+
+
+@pytest.mark.parametrize(("side", "depth", "tiled"), [(8, 9, True), (6, 9, False), (8, 3, False)])
+def test_up_conv_matches_the_library(side, depth, tiled):
+    def library(maps, kernel):
+        shape = [2, 2 * side, 2 * side, depth]
+        return tf.nn.conv2d_transpose(maps, tf.transpose(kernel, [0, 1, 3, 2]), shape, 2)
+
+    layer = UpConv(side, 10, depth)
+    assert bool(layer.plan) == tiled
+    assert_same_function(layer, library, 2, side)

@@ -1,0 +1,125 @@
+"""What must hold for any model built on `Process`."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from snp_tf import objective
+from snp_tf.episode import Sets
+from snp_tf.process import Drives
+from snp_tf.rollout import rollout
+from snp_tf.support import seeds
+from tests.helpers import (
+    CONFIGS,
+    assert_close,
+    assert_differs,
+    random_episode,
+    random_model,
+    seeds_for,
+)
+
+
+@pytest.fixture(scope="module", params=CONFIGS.values(), ids=CONFIGS)
+def config(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def model(config):
+    return random_model(config)
+
+
+def elbo(model, episode, posterior_rate=None):
+    passes = objective.draw_passes(model, seeds_for(episode), 3, posterior_rate)
+    return objective.negative_elbo(model, episode, passes)
+
+
+def imagine(model, episode):
+    return rollout(model, episode.context, episode.action, episode.target.x, seeds_for(episode))[0]
+
+
+def reordered_and_padded(sets):
+    """Each set's real points reversed, and two more slots, with NaN in all padding."""
+    x = np.pad(sets.x, [(0, 0), (0, 0), (0, 2), (0, 0)])
+    y = np.pad(sets.y, [(0, 0), (0, 0), (0, 2)] + [(0, 0)] * (sets.y.ndim - 3))
+    for step, count in np.ndenumerate(sets.count):
+        x[step][:count], y[step][:count] = x[step][:count][::-1], y[step][:count][::-1]
+        x[step][count:], y[step][count:] = np.nan, 99
+    return Sets(tf.constant(x), tf.constant(y), sets.count)
+
+
+def test_order_and_padding_change_nothing(config, model):
+    episode = random_episode(config)
+    other = episode._replace(
+        context=reordered_and_padded(episode.context), target=reordered_and_padded(episode.target)
+    )
+    for actual, expected in zip(
+        elbo(model, other, 0.5)[1], elbo(model, episode, 0.5)[1], strict=True
+    ):
+        assert_close(actual, expected)
+
+
+def test_prior_steps_ignore_targets(config, model):
+    episode, other = random_episode(config), random_episode(config, seed=1)
+    noise = tf.random.stateless_normal([2, 3, *model.noise_shape], [0, 0])
+    use_posterior = tf.constant([[False, False, True]] * 2)
+    first, second = (
+        model.unroll(model.observe(episode.context, episode.action, target), noise, use_posterior).z
+        for target in (episode.target, other.target)
+    )
+    blind = model.unroll(model.observe(episode.context, episode.action), noise).z
+    assert_close(first[:, :2], second[:, :2], 1e-6)
+    assert_close(first[:, :2], blind[:, :2], 1e-6)
+    assert_differs(first[:, 2], second[:, 2])
+
+
+def test_prior_ignores_future_context_and_actions(config, model):
+    counts = [[1, 2, 3]] * 2
+    episode, other = random_episode(config, counts), random_episode(config, counts, seed=1)
+    spliced = tf.nest.map_structure(lambda a, b: tf.concat([a[:, :2], b[:, 2:]], 1), episode, other)
+    first, second = imagine(model, episode), imagine(model, spliced._replace(target=episode.target))
+    assert_close(first[:, :2], second[:, :2], 1e-5)
+    assert_differs(first[:, 2], second[:, 2])
+
+
+def test_dropout_that_always_takes_the_posterior_is_the_elbo(config, model):
+    episode = random_episode(config)
+    alone, both = (
+        objective.draw_passes(model, seeds_for(episode), 3, rate) for rate in (None, 1.0)
+    )
+    assert_differs(both.noise[2:], alone.noise)
+    both = both._replace(noise=tf.concat([alone.noise] * 2, 0))
+    losses = [objective.negative_elbo(model, episode, passes)[0] for passes in (alone, both)]
+    assert_close(losses[1], 2 * losses[0], 1e-6)
+
+
+def test_dropout_with_no_posterior_step_adds_nothing(config, model):
+    episode = random_episode(config)
+    loss, terms = elbo(model, episode, 0.0)
+    assert_close(loss, elbo(model, episode)[0], 1e-6)
+    assert not np.any(terms.kl[1])
+    assert not np.any(terms.log_likelihood[1])
+
+
+def test_steps_equal_the_rollout(config, model):
+    episode = random_episode(config)
+    seed, state, means = seeds_for(episode), model.initial_state(2), []
+    for t in range(3):
+        now = tf.nest.map_structure(lambda field, t=t: field[:, t : t + 1], episode)
+        drives = model.observe(now.context, now.action)
+        noise = seeds.draw(tf.random.stateless_normal, seeds.derive(seed, t), model.noise_shape)
+        _, state = model.step(state, Drives(drives.dynamics[:, 0], drives.prior[:, 0]), noise)
+        h = model.dynamics.output(state.memory)
+        means.append(model.decoder.decode(h, state.z, now.target.x[:, 0, 0], tf.range(2)).mean())
+    assert_close(tf.stack(means, 1), imagine(model, episode)[:, :, 0])
+
+
+@pytest.mark.parametrize("targets", [0, 1])
+def test_empty_sets_give_finite_gradients(config, model, targets):
+    episode = random_episode(config, context=[[0] * 3] * 2, target=[[0, targets, 0]] * 2)
+    with tf.GradientTape() as tape:
+        loss, _ = elbo(model, episode, 0.3)
+    gradients = tape.gradient(loss, model.trainable_variables)
+    assert np.isfinite(loss)
+    assert 0 < tf.linalg.global_norm(gradients) < np.inf
+    assert all(gradient is not None for gradient in gradients)

@@ -1,0 +1,133 @@
+"""Updates, whatever they are spread over, and the schedules behind them."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from data_pipelines.reader import Batch
+from snp_tf import models, objective
+from snp_tf.metrics import squared_errors
+from snp_tf.rollout import rollout
+from snp_tf.runs import Run
+from snp_tf.support.errors import UserError
+from tests.helpers import CONFIGS, assert_close, random_episode, random_model, seeds_for, tiny
+from trainers import schedules
+from trainers.devices import mirrored_strategy
+from trainers.learner import Learner
+from trainers.schedules import Progress
+from trainers.settings import TrainingSettings
+
+# The clip makes gradients so small that Adam's epsilon matters. Its update then shows their scale.
+SETTINGS = TrainingSettings(learning_rate=0.01, clip_norm=1e-4, alpha_schedule="step")
+
+
+def ragged_batch(config, seed):
+    context, target = np.random.default_rng(seed).integers([[[0]], [[1]]], 4, (2, 4, 3))
+    episode = random_episode(config, context, target, seed)
+    return Batch(episode, seeds_for(episode) + seed)
+
+
+def update(learner, batch):
+    size = learner.part_size
+    starts = range(0, len(batch.seed), size)
+    return learner.update(
+        [tf.nest.map_structure(lambda x, i=i: x[i : i + size], batch) for i in starts]
+    )
+
+
+def flat(tensors):
+    return np.concatenate([np.ravel(tensor) for tensor in tensors])
+
+
+@pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
+@pytest.mark.parametrize(("replicas", "accumulate"), [(1, 1), (2, 2)])
+def test_replicas_and_parts_give_the_whole_batchs_clipped_adam_update(config, replicas, accumulate):
+    batch, model = ragged_batch(config, 0), random_model(config)
+    with tf.GradientTape() as tape:
+        passes = objective.draw_passes(model, batch.seed, 3, 0.3)
+        loss = objective.negative_elbo(model, batch.episode, passes)[0] / 4
+    gradient = flat(tape.gradient(loss, model.weights))
+    clipped = gradient * 1e-4 / np.linalg.norm(gradient)
+    expected = -0.01 * clipped / (abs(clipped) + 1e-7 / (1 - 0.999) ** 0.5)
+
+    settings = dataclasses.replace(SETTINGS, accumulate=accumulate)
+    learner = Learner(lambda: random_model(config), settings, mirrored_strategy(replicas))
+    figures = update(learner, batch)
+    assert_close(figures["loss"], loss)
+    assert_close(figures["gradient_norm"], np.linalg.norm(gradient), 1e-3)
+    for replica in range(replicas):
+        weights = flat(weight.value.values[replica] for weight in learner.model.weights)
+        assert_close(weights - flat(model.weights), expected, 2e-3)
+
+    for seed in (1, 2):
+        update(learner, ragged_batch(config, seed))
+    assert learner.sum_part.experimental_get_tracing_count() == 1
+
+    broken = batch.episode._replace(action=batch.episode.action * np.nan)
+    with pytest.raises(UserError, match="not finite at step 4"):
+        update(learner, batch._replace(episode=broken))
+
+
+def test_a_tiny_model_learns_to_carry_a_colour_from_context_to_a_blind_step():
+    config = tiny(image_size=8, action_size=0, draw_steps=1, renderer_steps=1, canvas_feedback=False,
+                  posterior_offset=True, pixel_variance=0.25)  # fmt: skip
+
+    def coloured(seed):
+        episode = random_episode(config, [[1, 0]] * 16, [[1, 1]] * 16, seed)
+        colour = np.random.default_rng(seed).choice(np.uint8([0, 255]), (16, 1, 1, 1, 1, 3))
+        y = tf.broadcast_to(colour, episode.target.y.shape)
+        context, target = episode.context._replace(y=y), episode.target._replace(y=y)
+        episode = episode._replace(context=context, target=target)
+        return Batch(episode, seeds_for(episode) + [seed, 0])  # noqa: RUF005
+
+    settings = TrainingSettings(
+        batch_size=16, learning_rate=0.01, decay_steps=300, alpha_schedule="step"
+    )
+    learner = Learner(lambda: models.build(config), settings, mirrored_strategy(1))
+    for seed in range(300):
+        update(learner, coloured(seed))
+    (context, target, action), seed = coloured(1000)
+    mean, _ = rollout(learner.model, context, action, target.x, seed)
+    # Grey, the best guess without context, has an error of 0.25.
+    assert squared_errors(mean, target).mean(0).max() < 0.05
+
+
+def test_progress_and_alpha_are_part_of_the_checkpoint(tmp_path):
+    saved, restored = (
+        Learner(lambda: models.build(tiny()), TrainingSettings(), mirrored_strategy(replicas))
+        for replicas in (2, 1)
+    )
+    saved.progress = Progress(5, 20, 1.5, plateau_reached=True, window=[0.1], last_window=2.0)
+    saved.save(Run(tmp_path))
+    assert schedules.alpha(restored.settings, restored.progress) == 0
+    restored.restore(Run(tmp_path))
+    assert restored.progress == saved.progress
+    assert schedules.alpha(restored.settings, restored.progress) == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"alpha_schedule": "never"}, [0] * 10),
+        ({"alpha_schedule": "step", "alpha_step": 3}, [0] * 3 + [1] * 7),
+        ({"alpha_schedule": "plateau", "plateau_steps": 2}, [0] * 6 + [1] * 4),
+    ],
+)
+def test_alpha_turns_on_once(changes, expected):
+    settings, progress, alphas = TrainingSettings(**changes), Progress(), []
+    for reconstruction in [9, 10, 4, 6, 7, 4, 2, 2, 1, 1]:
+        alphas.append(schedules.alpha(settings, progress))
+        progress.step += 1
+        progress.watch_plateau(settings, reconstruction)
+    assert alphas == expected
+
+
+def test_learning_rate_decays_and_kl_weight_ramps():
+    settings = TrainingSettings(learning_rate=0.1, decay_steps=100, kl_weight=2, kl_ramp_steps=10)
+    rates = [schedules.learning_rate(settings, step) for step in (0, 50, 75, 100, 500)]
+    assert rates == pytest.approx([0.1, 0.1, 0.05, 0.002, 0.002])
+    assert [schedules.kl_weight(settings, step) for step in (0, 4, 9, 50)] == [0.2, 1, 2, 2]
+    assert schedules.learning_rate(TrainingSettings(), 10**6) == 1e-5
+    assert schedules.kl_weight(TrainingSettings(), 0) == 1

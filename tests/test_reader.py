@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from data_pipelines import generation, reader
+from data_pipelines.generation import GeneratedSet
+from data_pipelines.regimes import SplitSettings
+from data_pipelines.splitting import split_views
+from data_pipelines.worlds import WorldSettings
+from snp_tf.episode import Sets
+from snp_tf.metrics import relative_mse, squared_errors
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.setattr(generation, "_SHARD_BYTES", 16_000)
+    return GeneratedSet(tmp_path, WorldSettings(episodes=12, length=4, views=5, image_size=8))
+
+
+def stream(data, batch_size, start, count, seed=0):
+    batches = reader.training_batches(data, SplitSettings(), batch_size, seed, start, count)
+    return list(batches.unbatch().as_numpy_iterator())
+
+
+def identity(batch):
+    """An episode's viewpoints at step 0, however they were split."""
+    context, target, _ = batch.episode
+    views = [*context.x[0, : context.count[0]], *target.x[0, : target.count[0]]]
+    return tuple(sorted(map(tuple, views)))
+
+
+@pytest.mark.parametrize(
+    ("split", "early", "late"),
+    [
+        (SplitSettings("prediction"), {1, 2, 3, 4}, {0}),
+        (SplitSettings("prediction", targets=3), {1, 2, 3, 4}, {0}),
+        (SplitSettings("tracking"), {0, 1, 2}, {0, 1, 2}),
+    ],
+)
+def test_regimes_split_views_into_disjoint_sets(split, early, late):
+    label = 1 + np.arange(7 * 6).reshape(7, 6, 1)
+    arrays = {"x": label.astype("float32"), "y": label.astype("uint8"), "action": np.zeros((7, 0))}
+    splits = tf.data.Dataset.range(60, output_type=tf.int32).map(
+        lambda i: split_views(arrays, split, tf.stack([0, i]))
+    )
+    context, target, _ = next(splits.batch(60).as_numpy_iterator())
+    assert [set(counts) for counts in context.count.T] == [early] * 5 + [late] * 2
+    np.testing.assert_array_equal(target.count, np.minimum(split.targets or 6, 6 - context.count))
+    assert set(target.x[:, 0, 0, 0]) == set(label[0, :, 0])
+    for step in np.ndindex(60, 7):
+        views = []
+        for sets in (context, target):
+            np.testing.assert_array_equal(sets.x[step], sets.y[step])
+            assert not sets.x[step][sets.count[step] :].any()
+            views += list(sets.x[step][: sets.count[step], 0])
+        assert len(set(views)) == len(views)
+        assert set(views) <= set(label[step[1], :, 0])
+
+
+def test_each_epoch_has_every_training_episode_once_in_a_new_order(data):
+    seen = [identity(batch) for batch in stream(data, 4, 0, 5)]
+    held_out = reader.held_out_batches(data, SplitSettings(), 2).unbatch().as_numpy_iterator()
+    assert len(set(seen[:10])) == 10
+    assert set(seen[:10]) == set(seen[10:])
+    assert seen[:10] != seen[10:]
+    assert len(set(map(identity, held_out)) - set(seen)) == 2
+    assert [identity(batch) for batch in stream(data, 4, 0, 5, seed=1)] != seen
+
+
+@pytest.mark.parametrize("start", [3, 8, 10, 17])
+def test_the_stream_resumes_anywhere_at_any_batch_size(data, start):
+    np.testing.assert_equal(stream(data, 2, start, 3), stream(data, 1, 0, start + 6)[start:])
+
+
+def test_only_the_shards_that_are_read_get_generated(data):
+    stream(data, 1, 0, 1)
+    assert len(list(data.folder.glob("*.tfrecord"))) == 1
+
+
+def test_mean_picture(data):
+    pictures = np.stack([arrays["y"] for arrays in reader.stored_episodes(data, "train")])
+    np.testing.assert_allclose(reader.mean_y(data), pictures.mean((0, 1, 2)) / 255, rtol=1e-5)
+
+
+def test_relative_mse_counts_real_targets_only():
+    white = tf.fill([2, 1, 3, 4, 4, 3], np.uint8(255))
+    target = Sets(tf.zeros([2, 1, 3, 2]), white, tf.constant([[1], [2]]))
+    errors, baseline = (squared_errors(np.float32(value), target) for value in (0.5, 0.0))
+    np.testing.assert_allclose(errors, [[0.25], [0.5]])
+    assert relative_mse(errors, baseline) == pytest.approx((0.25, 0.0))
+    assert relative_mse(np.array([[0.0], [1.0]]), np.ones((2, 1))) == pytest.approx((0.5, 8**-0.5))

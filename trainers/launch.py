@@ -1,0 +1,91 @@
+"""Starts or resumes a run. Everything is checked before anything is written."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from data_pipelines import reader
+from data_pipelines.episode_set import EpisodeSet, open_set
+from data_pipelines.generation import GeneratedSet
+from data_pipelines.regimes import SplitSettings
+from data_pipelines.worlds import WorldSettings
+from snp_tf import models
+from snp_tf.configs import TGQNConfig
+from snp_tf.runs import Run
+from snp_tf.support.errors import UserError
+from snp_tf.support.settings import describe_changes
+from trainers import loop
+from trainers.devices import mirrored_strategy
+from trainers.journal import METRICS_FILE
+from trainers.learner import Learner
+from trainers.preview import Preview
+from trainers.settings import Placement, TrainingSettings
+
+
+def launch(config_type: type[TGQNConfig], given: dict[str, Any]) -> None:
+    """`given` holds settings by name. The others are the run's stored ones, or the defaults."""
+    placement = Placement.pick(given)
+    strategy, run = mirrored_strategy(placement.replicas), Run(placement.workdir)
+    values = _with_stored(run, given)
+    settings, split = TrainingSettings.pick(values), SplitSettings.pick(values)
+    world = WorldSettings.pick(values)
+    data = open_set(settings.data) if settings.data else GeneratedSet(run.folder / "data", world)
+    config = config_type.pick(config_type.sizes_for(data.manifest.item_shapes) | values)
+    _check_fit(config, data)
+    split.check_views(data.manifest.views)
+    data.verify()
+    learner = Learner(lambda: models.build(config), settings, strategy)
+    learner.restore(run)
+    progress = learner.progress
+    if progress.step >= settings.steps:
+        print(f"{run.folder} is at step {progress.step} already. Raise --steps to train further.")
+        return
+
+    parts = (settings.steps - progress.step) * settings.batch_size // learner.part_size
+    stream = reader.training_batches(
+        data, split, learner.part_size, settings.seed, progress.episodes, parts
+    )
+    training = {
+        name: value
+        for group in (settings, split, world)
+        for name, value in dataclasses.asdict(group).items()
+        if not hasattr(config, name)
+    }
+    run.write_settings(config, training)
+    size = sum(weight.shape.num_elements() for weight in learner.model.weights)
+    print(f"Training {size:,} weights from step {progress.step} on {data.manifest.summary()}.")
+    try:
+        loop.train(learner, iter(stream), run, Preview(learner.model, data, split.regime))
+    except tf.errors.OpError:
+        # If a shard has been damaged since the start, this says which.
+        data.verify(decode_all=True)
+        raise
+    print(f"{run.folder} is at step {progress.step}.")
+
+
+def _with_stored(run: Run, given: dict[str, Any]) -> dict[str, Any]:
+    if given.get("data"):
+        given = given | {"data": str(Path(given["data"]).resolve())}
+    if not run.settings_path.exists():
+        if run.checkpoints.exists() or (run.folder / METRICS_FILE).exists():
+            raise UserError(f"{run.folder} holds results but no config.json. Choose a new folder.")
+        return given
+    config, training = run.read_settings()
+    if changes := describe_changes(dataclasses.asdict(config), given):
+        raise UserError(
+            f"{run.folder} holds a different model, with {changes}. Choose a new --workdir, or "
+            "resume without those flags."
+        )
+    return training | dataclasses.asdict(config) | given
+
+
+def _check_fit(config: TGQNConfig, data: EpisodeSet) -> None:
+    found = data.manifest.item_shapes
+    if found != config.data_shapes:
+        changes = describe_changes(config.sizes_for(found), dataclasses.asdict(config))
+        detail = changes or f"y of shape {list(found['y'])}, which is not a square RGB picture"
+        raise UserError(f"The data in {data.folder} does not fit the model: it has {detail}.")
+    if not data.manifest.count("train"):
+        raise UserError(f"The data in {data.folder} has no training episodes.")

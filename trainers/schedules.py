@@ -1,0 +1,51 @@
+"""What changes as training goes on: the learning rate, the KL weight and alpha."""
+
+import dataclasses
+
+from trainers.settings import TrainingSettings
+
+_FINAL_RATE = 0.02
+
+
+@dataclasses.dataclass
+class Progress:
+    """How far a run has come. It is part of the checkpoint.
+
+    Attributes:
+        window: the reconstruction losses of the plateau schedule's unfinished window.
+        last_window: the mean of the window before.
+    """
+
+    step: int = 0
+    episodes: int = 0
+    seconds: float = 0.0
+    plateau_reached: bool = False
+    window: list[float] = dataclasses.field(default_factory=list)
+    last_window: float | None = None
+
+    def watch_plateau(self, settings: TrainingSettings, reconstruction: float) -> None:
+        """A plateau is a window of steps whose mean loss is no lower than the one before."""
+        if settings.alpha_schedule != "plateau" or self.plateau_reached:
+            return
+        self.window.append(reconstruction)
+        if len(self.window) >= settings.plateau_steps:
+            mean = sum(self.window) / len(self.window)
+            self.plateau_reached = self.last_window is not None and mean >= self.last_window
+            self.window, self.last_window = [], mean
+
+
+def alpha(settings: TrainingSettings, progress: Progress) -> int:
+    """The weight of L_PD in the next update: 0, then 1."""
+    if settings.alpha_schedule == "step":
+        return int(progress.step >= settings.alpha_step)
+    return int(settings.alpha_schedule == "plateau" and progress.plateau_reached)
+
+
+def learning_rate(settings: TrainingSettings, step: int) -> float:
+    """Held for the first half of `decay_steps`, then falling in a straight line."""
+    left = 2 * (1 - step / settings.decay_steps) if settings.decay_steps else 1.0
+    return settings.learning_rate * min(1.0, max(_FINAL_RATE, left))
+
+
+def kl_weight(settings: TrainingSettings, step: int) -> float:
+    return settings.kl_weight * min(1.0, (step + 1) / max(1, settings.kl_ramp_steps))

@@ -1,0 +1,31 @@
+"""Trains a Temporal GQN. Run it again to resume.
+
+    python -m trainers.tgqn --preset=demo --workdir=RUN [--data=DATA]
+
+--preset=NAME reads the packaged trainers/configs/NAME.cfg, and --flagfile=PATH a file of your own,
+with one flag a line. Later flags override earlier ones. A resumed run remembers its flags.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from data_pipelines.regimes import SplitSettings
+from data_pipelines.worlds import WorldSettings
+from snp_cli.command import Command
+from snp_tf.configs import TGQNConfig
+from trainers.settings import Placement, TrainingSettings
+
+PRESETS = Path(__file__).parent / "configs"
+GROUPS = [Placement, TrainingSettings, SplitSettings, TGQNConfig, WorldSettings]
+
+
+def train(given: dict[str, Any]) -> None:
+    from trainers.launch import launch
+
+    launch(TGQNConfig, given)
+
+
+main = Command(__doc__, GROUPS, train, required=["workdir"], presets=PRESETS)
+
+if __name__ == "__main__":
+    main()
