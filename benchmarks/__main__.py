@@ -17,7 +17,7 @@ from benchmarks import measure
 from snp_cli.command import Command
 from snp_tf.support.settings import Settings, setting
 
-WITH_DROPOUT = "--alpha_schedule=step"
+WITH_DROPOUT = "--dropout_from=0"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -28,16 +28,14 @@ class EpisodeSet:
     def verify(self, decode_all: bool = False) -> None:
         """Checks every record's checksum and each shard's count, and decodes its first record."""
 
-        def tally(count: tf.Tensor, record: tf.Tensor) -> tf.Tensor:
-            def decode() -> tf.Tensor:
-                with tf.control_dependencies(records.decode(record, self.manifest.fields).values()):
-                    return count + 1
+        @tf.function(autograph=False)
+        def count_records(path: tf.Tensor) -> tf.Tensor:
+            stored = tf.data.TFRecordDataset(path)
+            decoded = stored.take(-1 if decode_all else 1).map(
+                lambda record: records.decode(record, self.manifest.fields)
+            )
+            return tf.maximum(*(part.reduce(0, lambda n, _: n + 1) for part in (decoded, stored)))
 
-            return tf.cond((count == 0) | decode_all, decode, lambda: count + 1)
-
-        count_records = tf.function(
-            lambda path: tf.data.TFRecordDataset(path).reduce(0, tally), autograph=False
-        )
         for shard in self.stored_shards():
             self._verify(shard, count_records)
 

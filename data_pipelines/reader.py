@@ -85,8 +85,12 @@ def _split_episodes(
 
 
 def _records(data: EpisodeSet, split: str) -> tf.data.Dataset:
-    paths = [str(data.path(shard)) for shard in data.manifest.shards_of(split)]
-    return tf.data.TFRecordDataset(tf.constant(paths, tf.string))
+    # Lazily, since asking for a path may generate its shard.
+    paths = tf.data.Dataset.from_generator(
+        lambda: (str(data.path(shard)) for shard in data.manifest.shards_of(split)),
+        output_signature=tf.TensorSpec([], tf.string),
+    )
+    return paths.flat_map(tf.data.TFRecordDataset)
 
 
 def _visits(data: EpisodeSet, seed: int, start: int) -> Iterator[tuple[str, np.ndarray, int]]:

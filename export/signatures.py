@@ -1,7 +1,5 @@
 """The functions that an export offers. Dimension 0 is always the batch."""
 
-from collections.abc import Callable
-
 import tensorflow as tf
 
 from snp_tf.configs import TGQNConfig
@@ -25,7 +23,7 @@ def input_specs(config: TGQNConfig) -> dict[str, tf.TensorSpec]:
     return {name: tf.TensorSpec(shape, dtype, name) for name, (shape, dtype) in inputs.items()}
 
 
-def serving_default(config: TGQNConfig, model: Process) -> Callable:
+def serving_default(config: TGQNConfig, model: Process) -> tf.types.experimental.ConcreteFunction:
     """The prior rollout, as a concrete function of the inputs by name."""
     specs = input_specs(config)
 

@@ -1,6 +1,7 @@
 """What defines a model. The defaults are the paper's. This module does not import TensorFlow."""
 
 import dataclasses
+from typing import Any
 
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import Settings, setting
@@ -29,6 +30,9 @@ class TGQNConfig(Settings):
     kernel_size: int = setting(5, "Width of the ConvLSTM and head kernels, odd.", 1, 9)
     canvas_feedback: bool = setting(True, "Whether the renderer reads its own canvas.")
     posterior_offset: bool = setting(False, "Predict the posterior as an offset from the prior.")
+    viewpoint_centre: float = setting(0.0, "Subtracted from every viewpoint.", -1e6, 1e6)
+    viewpoint_spread: float = setting(1.0, "What viewpoints are then divided by.", 1e-6, 1e6)
+    background: float = setting(0.0, "Grey level that pictures are read and drawn against.", 0, 1)
     pixel_variance: float = setting(2.0, "Variance of the Gaussian over a pixel.", 1e-6, 1e6)
 
     def __post_init__(self) -> None:
@@ -46,6 +50,9 @@ class TGQNConfig(Settings):
     @property
     def z_depth(self) -> int:
         return self.draw_steps * self.latent_depth
+
+    def centred(self, viewpoints: Any) -> Any:
+        return (viewpoints - self.viewpoint_centre) / self.viewpoint_spread
 
     @property
     def data_shapes(self) -> dict[str, tuple[int, ...]]:

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 
 class Points(NamedTuple):
-    """Real points, packed: x [P, Dx], y [P, ...], and the flat index b * T + t of each one's set."""
+    """Real points, packed: x [P, Dx], y [P, ...], and the index b * T + t of each one's set."""
 
     x: tf.Tensor
     y: tf.Tensor
@@ -38,7 +38,7 @@ class Sets(NamedTuple):
 
 
 class Episode(NamedTuple):
-    """A batch of episodes. `action[:, t]` leads into step t: [B, T, A], with A = 0 for no actions."""
+    """A batch of episodes. `action[:, t]` leads into step t: [B, T, A], where A may be 0."""
 
     context: Sets
     target: Sets

@@ -12,7 +12,7 @@ def _tgqn(config: TGQNConfig) -> Process:
     side, width = config.grid_size, config.kernel_size
     code_and_action = config.tower_depth + config.action_size
     return Process(
-        Tower(config.image_size, config.viewpoint_size, config.tower_depth),
+        Tower(config),
         ConvTransition(side, code_and_action, config.z_depth, config.transition_depth, width),
         BackwardEvidence(side, code_and_action, config.evidence_depth, width),
         ConvDraw(config),

@@ -26,7 +26,7 @@ class Passes(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """The parts of each pass's ELBO, [K, B, T]. Both are zero at a step that drew from the prior."""
+    """The parts of each pass's ELBO, [K, B, T]. Both are zero where z came from the prior."""
 
     log_likelihood: tf.Tensor
     kl: tf.Tensor

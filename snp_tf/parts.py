@@ -44,7 +44,7 @@ class Evidence(Protocol):
     """What the posterior alone may see."""
 
     def __call__(self, observed: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
-        """Codes of context and targets together [B, T, ...] and actions [B, T, A] -> [B, T, ...]."""
+        """Codes of context with targets [B, T, ...] and actions [B, T, A] -> [B, T, ...]."""
 
 
 class Draw(NamedTuple):

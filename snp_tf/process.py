@@ -113,4 +113,6 @@ class Process(keras.layers.Layer):
         start = state, self.dynamics.output(state.memory), tf.zeros([batch]), tf.zeros([batch])
         states, h, kl, log_ratio = tf.scan(advance, present, start)
         final = tf.nest.map_structure(lambda stacked: stacked[-1], states)
-        return Trajectory(*map(swap_time, (h, states.z, kl, log_ratio)), final)
+        return Trajectory(
+            swap_time(h), swap_time(states.z), swap_time(kl), swap_time(log_ratio), final
+        )

@@ -47,12 +47,13 @@ class Run:
         manager.save(step)
 
     def restore(self, model: Process, others: Mapping[str, Any]) -> bool:
-        """Loads the newest checkpoint, all of it or none. Returns false if there is none yet."""
-        if not any(self.checkpoints.glob("ckpt-*.index")):
+        """Loads the newest checkpoint. Returns false if there is none yet."""
+        pointer = self.checkpoints / "checkpoint"
+        if not pointer.exists() and not any(self.checkpoints.glob("ckpt-*.index")):
             return False
         state = tf.train.get_checkpoint_state(str(self.checkpoints))
         if state is None:
-            raise UserError(f"{self.checkpoints / 'checkpoint'} is missing or damaged.")
+            raise UserError(f"{pointer} is missing or damaged.")
         path = state.model_checkpoint_path
         try:
             _checkpoint(model, others).read(path).expect_partial().assert_existing_objects_matched()

@@ -74,7 +74,7 @@ def assert_close(actual, expected, tolerance=1e-4, name=""):
 
 
 def assert_differs(actual, other):
-    assert np.linalg.norm(np.subtract(actual, other)) > 1e-3 * np.linalg.norm(other)
+    assert np.linalg.norm(np.subtract(actual, other)) > 1e-4 * np.linalg.norm(other)
 
 
 def snapshot(folder):

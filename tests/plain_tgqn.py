@@ -27,6 +27,9 @@ class PlainTGQN:
         side = self.config.image_size // 4
         return tf.broadcast_to(tf.cast(vector, tf.float64), [1, side, side, len(vector)])
 
+    def viewpoint(self, x):
+        return (self.spread(x) - self.config.viewpoint_centre) / self.config.viewpoint_spread
+
     def start(self, name):
         return self.w[f"{name}.start_hidden"], self.w[f"{name}.start_cell"]
 
@@ -40,13 +43,13 @@ class PlainTGQN:
         return tf.sigmoid(o) * tf.tanh(cell), cell
 
     def tower(self, viewpoint, image):
-        stem = relu(self.conv("encoder.stem", 2 * image[None] - 1, 2))
+        stem = relu(self.conv("encoder.stem", image[None] - self.config.background, 2))
         long = relu(
             self.conv("encoder.image_outer", relu(self.conv("encoder.image_inner", stem)), 2)
         )
         maps = relu(self.conv("encoder.image_skip", stem, 2)) + long
         both = relu(
-            self.conv("encoder.view_branches", tf.concat([maps, self.spread(viewpoint)], -1))
+            self.conv("encoder.view_branches", tf.concat([maps, self.viewpoint(viewpoint)], -1))
         )
         skip, inner = both[..., : self.config.tower_depth], both[..., self.config.tower_depth :]
         return relu(self.conv("encoder.mix", skip + relu(self.conv("encoder.view_outer", inner))))
@@ -59,7 +62,7 @@ class PlainTGQN:
         canvas = tf.zeros([1, config.image_size, config.image_size, 3], tf.float64)
         state = (tf.zeros([*h.shape[:3], config.renderer_depth], tf.float64),) * 2
         for _ in range(config.renderer_steps):
-            inputs = [self.spread(viewpoint), h, z]
+            inputs = [self.viewpoint(viewpoint), h, z]
             if config.canvas_feedback:
                 fine = relu(self.conv("decoder.read_fine", canvas, 2))
                 inputs.append(relu(self.conv("decoder.read_coarse", fine, 2)))
@@ -68,7 +71,7 @@ class PlainTGQN:
                 self.deconv("decoder.enlarge", relu(self.conv("decoder.refine", state[0])))
             )
             canvas += self.deconv("decoder.paint", strokes)
-        return canvas[0]
+        return config.background + canvas[0]
 
     def draw(self, h, context, evidence, action, noise, use_posterior):
         """Returns z, KL(q || p) and log p(z) - log q(z)."""

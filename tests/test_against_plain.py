@@ -33,7 +33,11 @@ def by_step(runs, term):
             True,
             True,
         ),
-        (tiny(image_size=12), False, False),
+        (
+            tiny(image_size=12, background=0.9, viewpoint_centre=0.5, viewpoint_spread=0.3),
+            False,
+            False,
+        ),
     ],
     ids=["paper", "options", "as_on_a_gpu"],
 )

@@ -18,7 +18,13 @@ from tests.helpers import assert_refused, snapshot
 from trainers import tgqn
 
 # Small, to trace quickly. 21 training episodes, so the 6 steps run into a second epoch.
-FLAGS = ["--preset=smoke", "--draw_steps=1", "--renderer_steps=1", "--decay_steps=6"]
+FLAGS = [
+    "--preset=smoke",
+    "--draw_steps=1",
+    "--renderer_steps=1",
+    "--decay_steps=6",
+    "--optimizer=muon",
+]
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +113,7 @@ def test_a_run_exports_and_animates(run, tmp_path, capsys):
         ("--held_out=24", "no training episodes"),
         ("--length=10000 --views=10000", "must be at most"),
         ("--action_size=6", "action_size=0 (not 6)"),
-        ("--alpha_schedule=plateau --alpha_step=9", "--alpha_schedule=step"),
+        ("--dropout_from=-1", "never, plateau or a step"),
         ("--preset=huge", "preset must be one of demo,"),
         ("--flagfile=absent.cfg", "absent.cfg"),
         ("--data=absent", "absent has no manifest.json"),

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from data_pipelines.reader import Batch
 from snp_tf import models, objective
+from snp_tf.layers.conv import Conv
 from snp_tf.metrics import squared_errors
 from snp_tf.rollout import rollout
 from snp_tf.runs import Run
@@ -16,11 +17,12 @@ from tests.helpers import CONFIGS, assert_close, random_episode, random_model, s
 from trainers import schedules
 from trainers.devices import mirrored_strategy
 from trainers.learner import Learner
+from trainers.optimizers import Muon
 from trainers.schedules import Progress
 from trainers.settings import TrainingSettings
 
 # The clip makes gradients so small that Adam's epsilon matters. Its update then shows their scale.
-SETTINGS = TrainingSettings(learning_rate=0.01, clip_norm=1e-4, alpha_schedule="step")
+SETTINGS = TrainingSettings(learning_rate=0.01, clip_norm=1e-4, dropout_from="0")
 
 
 def ragged_batch(config, seed):
@@ -43,7 +45,7 @@ def flat(tensors):
 
 @pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
 @pytest.mark.parametrize(("replicas", "accumulate"), [(1, 1), (2, 2)])
-def test_replicas_and_parts_give_the_whole_batchs_clipped_adam_update(config, replicas, accumulate):
+def test_replicas_and_parts_give_one_clipped_adam_update(config, replicas, accumulate):
     batch, model = ragged_batch(config, 0), random_model(config)
     with tf.GradientTape() as tape:
         passes = objective.draw_passes(model, batch.seed, 3, 0.3)
@@ -70,9 +72,15 @@ def test_replicas_and_parts_give_the_whole_batchs_clipped_adam_update(config, re
         update(learner, batch._replace(episode=broken))
 
 
-def test_a_tiny_model_learns_to_carry_a_colour_from_context_to_a_blind_step():
-    config = tiny(image_size=8, action_size=0, draw_steps=1, renderer_steps=1, canvas_feedback=False,
-                  posterior_offset=True, pixel_variance=0.25)  # fmt: skip
+def test_a_tiny_model_learns_to_carry_a_colour_to_a_blind_step():
+    config = tiny(
+        image_size=8,
+        action_size=0,
+        draw_steps=1,
+        renderer_steps=1,
+        canvas_feedback=False,
+        posterior_offset=True,
+    )
 
     def coloured(seed):
         episode = random_episode(config, [[1, 0]] * 16, [[1, 1]] * 16, seed)
@@ -83,7 +91,7 @@ def test_a_tiny_model_learns_to_carry_a_colour_from_context_to_a_blind_step():
         return Batch(episode, seeds_for(episode) + [seed, 0])  # noqa: RUF005
 
     settings = TrainingSettings(
-        batch_size=16, learning_rate=0.01, decay_steps=300, alpha_schedule="step"
+        batch_size=16, learning_rate=0.01, decay_steps=300, dropout_from="0"
     )
     learner = Learner(lambda: models.build(config), settings, mirrored_strategy(1))
     for seed in range(300):
@@ -92,6 +100,33 @@ def test_a_tiny_model_learns_to_carry_a_colour_from_context_to_a_blind_step():
     mean, _ = rollout(learner.model, context, action, target.x, seed)
     # Grey, the best guess without context, has an error of 0.25.
     assert squared_errors(mean, target).mean(0).max() < 0.05
+
+
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_muon_moves_kernels_along_orthogonal_directions_and_the_rest_as_adam(replicas):
+    rng, strategy = np.random.default_rng(0), mirrored_strategy(replicas)
+    left, _, right = np.linalg.svd(rng.normal(size=(18, 4)), full_matrices=False)
+    gradient = (left * [30, 10, 3, 1] @ right).astype(np.float32)
+    with strategy.scope():
+        layer, optimizer = Conv(8, 2, 4, 3), Muon(0.01)
+        optimizer.build(layer.weights)
+    before = layer.kernel.numpy()
+    gradients = [gradient.reshape(3, 3, 2, 4), gradient[0]]
+    tf.function(lambda: strategy.run(lambda: optimizer.apply(list(map(tf.constant, gradients)))))()
+
+    moved = (before - layer.kernel.numpy()).reshape(18, 4) / (0.01 * 0.2 * 18**0.5)
+    in_singular_basis = left.T @ moved @ right.T
+    np.testing.assert_allclose(np.diag(in_singular_basis), 0.95, atol=0.3)
+    assert_close(in_singular_basis, np.diag(np.diag(in_singular_basis)), 1e-3)
+    assert_close(layer.bias, -0.01 * np.sign(gradient[0]), 1e-3)
+
+
+def test_only_the_last_three_checkpoints_are_kept(tmp_path):
+    model = models.build(tiny())
+    for step in range(1, 6):
+        Run(tmp_path).save(step, model, {})
+    kept = {path.stem for path in tmp_path.glob("checkpoints/*.index")}
+    assert kept == {"ckpt-3", "ckpt-4", "ckpt-5"}
 
 
 def test_progress_and_alpha_are_part_of_the_checkpoint(tmp_path):
@@ -110,9 +145,9 @@ def test_progress_and_alpha_are_part_of_the_checkpoint(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({"alpha_schedule": "never"}, [0] * 10),
-        ({"alpha_schedule": "step", "alpha_step": 3}, [0] * 3 + [1] * 7),
-        ({"alpha_schedule": "plateau", "plateau_steps": 2}, [0] * 6 + [1] * 4),
+        ({"dropout_from": "never"}, [0] * 10),
+        ({"dropout_from": "3"}, [0] * 3 + [1] * 7),
+        ({"dropout_from": "plateau", "plateau_steps": 2}, [0] * 6 + [1] * 4),
     ],
 )
 def test_alpha_turns_on_once(changes, expected):

@@ -49,7 +49,7 @@ def launch(config_type: type[TGQNConfig], given: dict[str, Any]) -> None:
     )
     training = {
         name: value
-        for group in (settings, split, world)
+        for group in ([settings, split] if settings.data else [settings, split, world])
         for name, value in dataclasses.asdict(group).items()
         if not hasattr(config, name)
     }
@@ -58,6 +58,10 @@ def launch(config_type: type[TGQNConfig], given: dict[str, Any]) -> None:
     print(f"Training {size:,} weights from step {progress.step} on {data.manifest.summary()}.")
     try:
         loop.train(learner, iter(stream), run, Preview(learner.model, data, split.regime))
+    except tf.errors.ResourceExhaustedError as error:
+        raise UserError(
+            "Memory or disk space ran out. For memory, raise --accumulate or lower --targets."
+        ) from error
     except tf.errors.OpError:
         # If a shard has been damaged since the start, this says which.
         data.verify(decode_all=True)

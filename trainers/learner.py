@@ -16,6 +16,7 @@ from snp_tf.runs import Run
 from snp_tf.support.errors import UserError
 from snp_tf.weights import named_weights
 from trainers import schedules
+from trainers.optimizers import OPTIMIZERS
 from trainers.schedules import Progress
 from trainers.settings import TrainingSettings
 
@@ -35,7 +36,7 @@ class Learner:
         with strategy.scope():
             self.model = build_model()
             self._weights = named_weights(self.model)
-            self._optimizer = keras.optimizers.Adam(settings.learning_rate)
+            self._optimizer = OPTIMIZERS[settings.optimizer](settings.learning_rate)
             self._optimizer.build(list(self._weights.values()))
         self._stored_progress = tf.Variable("")
         self.sum_part = self._on_replicas(self._sum_part)

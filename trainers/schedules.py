@@ -25,7 +25,7 @@ class Progress:
 
     def watch_plateau(self, settings: TrainingSettings, reconstruction: float) -> None:
         """A plateau is a window of steps whose mean loss is no lower than the one before."""
-        if settings.alpha_schedule != "plateau" or self.plateau_reached:
+        if settings.dropout_from != "plateau" or self.plateau_reached:
             return
         self.window.append(reconstruction)
         if len(self.window) >= settings.plateau_steps:
@@ -36,9 +36,9 @@ class Progress:
 
 def alpha(settings: TrainingSettings, progress: Progress) -> int:
     """The weight of L_PD in the next update: 0, then 1."""
-    if settings.alpha_schedule == "step":
-        return int(progress.step >= settings.alpha_step)
-    return int(settings.alpha_schedule == "plateau" and progress.plateau_reached)
+    if settings.dropout_from.isdecimal():
+        return int(progress.step >= int(settings.dropout_from))
+    return int(settings.dropout_from == "plateau" and progress.plateau_reached)
 
 
 def learning_rate(settings: TrainingSettings, step: int) -> float:

@@ -21,24 +21,26 @@ class TrainingSettings(Settings):
     batch_size: int = setting(4, "Episodes in an update, over all replicas and parts.", 1, 4096)
     accumulate: int = setting(1, "Parts to compute a batch in, to save memory.", 1, 4096)
     seed: int = setting(0, "Seed of every random draw.", 0)
-    learning_rate: float = setting(1e-5, "Adam's learning rate.", 0, 1)
+    optimizer: str = setting("adam", "Muon learns faster in short runs.", choices=["adam", "muon"])
+    learning_rate: float = setting(1e-5, "The learning rate.", 0, 1)
     decay_steps: int = setting(0, "Step by which the rate has fallen to 2%; 0 holds it.", 0)
     clip_norm: float = setting(10.0, "Largest global norm of the gradient.", 1e-6, 1e12)
     kl_weight: float = setting(1.0, "Weight of the KL terms.", 0, 1e6)
     kl_ramp_steps: int = setting(0, "Steps over which that weight rises from 0.", 0)
-    alpha_schedule: str = setting(
-        "plateau", "When posterior dropout begins.", choices=["never", "step", "plateau"]
+    dropout_from: str = setting(
+        "plateau", "When alpha becomes 1: never, on a plateau, or after this many updates."
     )
-    alpha_step: int = setting(0, "For the 'step' schedule: updates made before it begins.", 0)
-    plateau_steps: int = setting(2000, "For 'plateau': steps to average reconstruction over.")
+    plateau_steps: int = setting(2000, "Steps in each average that finds a plateau.")
     posterior_rate: float = setting(0.3, "Chance of a posterior step under dropout.", 0, 1)
     log_every: int = setting(20, "Steps between lines of metrics.jsonl.")
     checkpoint_every: int = setting(500, "Steps between checkpoints and held-out pictures.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.alpha_step and self.alpha_schedule == "plateau":
-            raise UserError("alpha_step has no effect on a plateau. Add --alpha_schedule=step.")
+        if self.dropout_from not in ("never", "plateau") and not self.dropout_from.isdecimal():
+            raise UserError(
+                f"dropout_from must be never, plateau or a step, not {self.dropout_from!r}."
+            )
 
     def part_size(self, replicas: int) -> int:
         """Episodes that one replica works on at once."""

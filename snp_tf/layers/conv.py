@@ -1,5 +1,7 @@
 """Convolutions that choose how to run. Their weights are ordinary kernels on every device."""
 
+from typing import Any
+
 import keras
 import tensorflow as tf
 
@@ -30,7 +32,7 @@ class Conv(HoistingLayer):
 
     Args:
         stride: 1 keeps the side and needs an odd width; 2 halves it and needs a width of 2 or 4.
-        gain: the kernel's initial variance, times its fan-in.
+        gain: the kernel's initial variance, times its fan-in. The default suits a ReLU.
     """
 
     def __init__(
@@ -42,13 +44,15 @@ class Conv(HoistingLayer):
         *,
         stride: int = 1,
         use_bias: bool = True,
-        gain: float = 1.0,
+        gain: float = 2.0,
     ) -> None:
         super().__init__()
         self.width, self.stride = width, stride
         initializer = keras.initializers.VarianceScaling(gain, distribution="uniform")
-        self.kernel = self.add_weight((width, width, depth_in, depth_out), initializer)
-        self.bias = self.add_weight((depth_out,), "zeros") if use_bias else None
+        self.kernel = self.add_weight(
+            (width, width, depth_in, depth_out), initializer, name="kernel"
+        )
+        self.bias: Any = self.add_weight((depth_out,), "zeros") if use_bias else None
         thin = stride > 1 and min(depth_in, depth_out) < _THIN
         self.plan = self._plan(side) if prefers_tiles() and not thin else None
         self.built = True
@@ -82,7 +86,7 @@ class Conv(HoistingLayer):
 class UpConv(Conv):
     """A transposed 4x4 convolution with stride 2, which doubles the side."""
 
-    def __init__(self, side: int, depth_in: int, depth_out: int, gain: float = 1.0) -> None:
+    def __init__(self, side: int, depth_in: int, depth_out: int, gain: float = 2.0) -> None:
         # Only a quarter of the taps reach any one output.
         super().__init__(side, depth_in, depth_out, 4, stride=2, gain=4 * gain)
 

@@ -21,7 +21,7 @@ class _Chain(keras.layers.Layer):
         super().__init__()
         side, depth, width = config.grid_size, config.draw_depth, config.kernel_size
         self.lstm = ConvLSTM(side, code_depth + config.action_size, step_depth, depth, width)
-        self.from_h = Conv(side, config.transition_depth, 4 * depth, width, use_bias=False)
+        self.from_h = Conv(side, config.transition_depth, 4 * depth, width, use_bias=False, gain=1)
         # Both sides start near a standard normal, so that the KL starts near zero.
         self.head = Conv(side, depth, 2 * config.latent_depth, width, gain=1e-4)
 

@@ -39,8 +39,8 @@ class ConvLSTM(keras.layers.Layer):
         learned_start: bool = True,
     ) -> None:
         super().__init__()
-        self.steady = Conv(side, steady_depth, 4 * depth, width)
-        self.recurrent = Conv(side, step_depth + depth, 4 * depth, width, use_bias=False)
+        self.steady = Conv(side, steady_depth, 4 * depth, width, gain=1)
+        self.recurrent = Conv(side, step_depth + depth, 4 * depth, width, use_bias=False, gain=1)
         # Start out remembering.
         self.steady.bias.assign(np.repeat([0.0, 1.0, 0.0, 0.0], depth))
         if learned_start:

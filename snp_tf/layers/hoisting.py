@@ -13,7 +13,7 @@ _VALUES: contextvars.ContextVar[Mapping["HoistingLayer", Any]] = contextvars.Con
 
 
 class HoistingLayer(keras.layers.Layer):
-    """A layer with tensors that are costly functions of its weights, such as transformed kernels."""
+    """A layer with tensors that are costly functions of its weights, like transformed kernels."""
 
     def derive(self) -> Any:
         """Computes those tensors, as any nest."""

@@ -10,7 +10,7 @@ from snp_tf.layers.conv_lstm import ConvLSTM, LSTMState, update
 
 
 class Renderer(keras.layers.Layer):
-    """The `Decoder` N(canvas^K, pixel_variance). From a zero state and canvas:
+    """The `Decoder` N(background + canvas^K, pixel_variance). From a zero state and canvas:
 
     d^k = ConvLSTM(h, z, viewpoint, encode(canvas^{k-1}); d^{k-1})
     canvas^k = canvas^{k-1} + paint(strokes(d^k))
@@ -22,15 +22,16 @@ class Renderer(keras.layers.Layer):
         super().__init__()
         side, width = config.grid_size, config.kernel_size
         depth, canvas_depth = config.renderer_depth, config.canvas_depth
-        self.steps, self.canvas_feedback = config.renderer_steps, config.canvas_feedback
-        self.side, self.depth, self.pixel_scale = side, depth, config.pixel_variance**0.5
+        self.config = config
         self.y_shape = (config.image_size, config.image_size, 3)
         self.chunk_size = views_per_chunk(side * side * 4 * depth)
 
         scene_depth = config.transition_depth + config.z_depth
         fed_back = canvas_depth if config.canvas_feedback else 0
         self.lstm = ConvLSTM(side, scene_depth, fed_back, depth, width, learned_start=False)
-        self.from_viewpoint = Conv(side, config.viewpoint_size, 4 * depth, width, use_bias=False)
+        self.from_viewpoint = Conv(
+            side, config.viewpoint_size, 4 * depth, width, use_bias=False, gain=1
+        )
         self.refine = Conv(side, depth, canvas_depth, width)
         self.enlarge = UpConv(side, canvas_depth, 2 * canvas_depth)
         self.paint = UpConv(2 * side, 2 * canvas_depth, 3, gain=1e-4)
@@ -41,17 +42,20 @@ class Renderer(keras.layers.Layer):
     def decode(
         self, h: tf.Tensor, z: tf.Tensor, x: tf.Tensor, owner: tf.Tensor
     ) -> tfp.distributions.Distribution:
+        config = self.config
         # A scene's share of the gates is the same for all its views and all steps.
         scenes = self.lstm.steady(tf.concat([h, z], -1))
-        drive = tf.gather(scenes, owner) + self.from_viewpoint(as_maps(x, self.side))
-        canvas = self._with_feedback(drive) if self.canvas_feedback else self._in_one_coat(drive)
-        return tfp.distributions.Independent(tfp.distributions.Normal(canvas, self.pixel_scale), 3)
+        viewpoints = self.from_viewpoint(as_maps(config.centred(x), config.grid_size))
+        drive = tf.gather(scenes, owner) + viewpoints
+        canvas = self._with_feedback(drive) if config.canvas_feedback else self._in_one_coat(drive)
+        pixels = tfp.distributions.Normal(config.background + canvas, config.pixel_variance**0.5)
+        return tfp.distributions.Independent(pixels, 3)
 
     def _with_feedback(self, drive: tf.Tensor) -> tf.Tensor:
         # One blank row serves all views, until the drive broadcasts it.
-        blank = tf.zeros([1, self.side, self.side, self.depth])
-        state, canvas = LSTMState(blank, blank), tf.zeros([1, 4 * self.side, 4 * self.side, 3])
-        for _ in range(self.steps):
+        blank = tf.zeros([1, *drive.shape[1:3], self.config.renderer_depth])
+        state, canvas = LSTMState(blank, blank), tf.zeros([1, *self.y_shape])
+        for _ in range(self.config.renderer_steps):
             seen = tf.nn.relu(self.read_coarse(tf.nn.relu(self.read_fine(canvas))))
             state = self.lstm.step(drive, [seen], state)
             canvas += self.paint(self._strokes(state))
@@ -61,10 +65,10 @@ class Renderer(keras.layers.Layer):
         """`paint` is affine, so it can run once, on the sum of the strokes."""
         state = update(drive, 0.0)
         strokes = self._strokes(state)
-        for _ in range(self.steps - 1):
+        for _ in range(self.config.renderer_steps - 1):
             state = self.lstm.step(drive, [], state)
             strokes += self._strokes(state)
-        return self.paint(strokes) + (self.steps - 1) * self.paint.bias
+        return self.paint(strokes) + (self.config.renderer_steps - 1) * self.paint.bias
 
     def _strokes(self, state: LSTMState) -> tf.Tensor:
         return tf.nn.relu(self.enlarge(tf.nn.relu(self.refine(state.hidden))))

@@ -3,6 +3,7 @@
 import keras
 import tensorflow as tf
 
+from snp_tf.configs import TGQNConfig
 from snp_tf.episode import Points
 from snp_tf.layers.conv import Conv, append, views_per_chunk
 
@@ -13,15 +14,16 @@ class Tower(keras.layers.Layer):
     Images are [P, side, side, 3] and codes [rows, side / 4, side / 4, depth].
     """
 
-    def __init__(self, side: int, viewpoint_size: int, depth: int) -> None:
+    def __init__(self, config: TGQNConfig) -> None:
         super().__init__()
+        self.config, side, depth = config, config.image_size, config.tower_depth
         half, grid, narrow = side // 2, side // 4, depth // 2
         self.stem = Conv(side, 3, depth, 2, stride=2)
         self.image_skip = Conv(half, depth, depth, 2, stride=2)
         self.image_inner = Conv(half, depth, narrow, 3)
         self.image_outer = Conv(half, narrow, depth, 2, stride=2)
         # The second block's skip and the start of its long branch read the same maps.
-        self.view_branches = Conv(grid, depth + viewpoint_size, depth + narrow, 3)
+        self.view_branches = Conv(grid, depth + config.viewpoint_size, depth + narrow, 3)
         self.view_outer = Conv(grid, narrow, depth, 3)
         self.mix = Conv(grid, depth, depth, 1)
         self.offset = self.add_weight((1, grid, grid, depth), "zeros")
@@ -30,9 +32,9 @@ class Tower(keras.layers.Layer):
 
     def embed(self, points: Points) -> tf.Tensor:
         relu = tf.nn.relu
-        maps = relu(self.stem(2 * points.y - 1))
+        maps = relu(self.stem(points.y - self.config.background))
         maps = relu(self.image_skip(maps)) + relu(self.image_outer(relu(self.image_inner(maps))))
-        branches = relu(self.view_branches(append(maps, points.x)))
+        branches = relu(self.view_branches(append(maps, self.config.centred(points.x))))
         skip, inner = tf.split(branches, [maps.shape[-1], -1], axis=-1)
         return relu(self.mix(skip + relu(self.view_outer(inner))))
 

@@ -2,4 +2,4 @@
 
 
 class UserError(ValueError):
-    """A mistake in a user's settings or files. The message names the cause and, if any, the cure."""
+    """A mistake in a user's settings or files. The message names the cause and any cure."""

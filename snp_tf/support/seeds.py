@@ -17,7 +17,7 @@ class Stream(enum.IntEnum):
 
 
 def derive(seed: tf.Tensor, stream: tf.Tensor | int) -> tf.Tensor:
-    """int32 seeds [..., 2] and streams that broadcast with [...] -> distinct int64 keys [..., 2]."""
+    """int32 seeds [..., 2] and streams that broadcast with [...] -> int64 keys [..., 2]."""
     seed, stream = tf.cast(seed, tf.int64), tf.cast(stream, tf.int64)
     whole = seed[..., 0] * 2**32 + seed[..., 1] % 2**32
     return tf.stack([whole + 0 * stream, stream + 0 * whole], axis=-1)
