@@ -24,7 +24,7 @@ class Training(NamedTuple):
 
 
 def training(workdir: Path, *flags: str) -> Training:
-    command = _module("trainers.tgqn", f"--workdir={workdir}", "--log_every=1", *flags)
+    command = _module("trainers.tgqn", f"--workdir={workdir}", *flags, "--log_every=1")
     metrics, launched = workdir / "metrics.jsonl", time.perf_counter()
     with tempfile.TemporaryFile("w+") as log:
         child = subprocess.Popen(command, stdout=log, stderr=log)

@@ -10,13 +10,17 @@ from snp_tf.shapes import sizes
 
 
 def fold(update: Callable[[Any, slice], Any], start: Any, size: tf.Tensor, chunk_size: int) -> Any:
-    """Repeats `total = update(total, part)` for the slices that cover `size` points."""
+    """Repeats `total = update(total, part)` for slices that cover `size` points.
 
-    def body(first: tf.Tensor, total: Any) -> tuple:
-        end = tf.minimum(first + chunk_size, size)
-        return end, update(total, slice(first, end))
+    The slices are as equal as can be: a short last one would be slow, and so is each new shape.
+    """
+    chunks = (size + chunk_size - 1) // chunk_size
 
-    return tf.while_loop(lambda first, _: first < size, body, (0, start), parallel_iterations=1)[1]
+    def body(index: tf.Tensor, total: Any) -> tuple:
+        first, end = (i * (size // chunks) + tf.minimum(i, size % chunks) for i in (index, index + 1))
+        return index + 1, update(total, slice(first, end))
+
+    return tf.while_loop(lambda index, _: index < chunks, body, (0, start), parallel_iterations=1)[1]
 
 
 def sum_slopes(

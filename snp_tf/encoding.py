@@ -16,12 +16,10 @@ _CHUNKS_KEPT = 24
 def sum_embeddings(encoder: Encoder, sets: Sets) -> tf.Tensor:
     """The sum of each set's embeddings, [B * T, ...]. Padding is never embedded.
 
-    A batch too large to keep its activations goes by chunks, and its gradient embeds them again.
+    If the batch is too large to keep its activations, the gradient embeds each chunk again.
     """
     points, (batch, length) = sets.packed(), sizes(sets.count)
     slots, size = sets.x.shape[:3].num_elements(), tf.size(points.owner)
-    if slots is not None and slots <= _CHUNKS_KEPT * encoder.chunk_size:
-        return tf.math.unsorted_segment_sum(encoder.embed(points), points.owner, batch * length)
 
     def embed(part: slice) -> tf.Tensor:
         return encoder.embed(Points(*(field[part] for field in points)))
@@ -40,5 +38,7 @@ def sum_embeddings(encoder: Encoder, sets: Sets) -> tf.Tensor:
     with hoisted(encoder) as derived:
         zeros = tf.zeros([batch * length, *encoder.embedding_shape])
         total = chunking.fold(add_chunk, zeros, size, encoder.chunk_size)
+    if slots is not None and slots <= _CHUNKS_KEPT * encoder.chunk_size:
+        return total
     sources = chunking.weight_sources(encoder, derived)
     return with_gradient(total, sources, pull_back)
