@@ -17,10 +17,14 @@ def fold(update: Callable[[Any, slice], Any], start: Any, size: tf.Tensor, chunk
     chunks = (size + chunk_size - 1) // chunk_size
 
     def body(index: tf.Tensor, total: Any) -> tuple:
-        first, end = (i * (size // chunks) + tf.minimum(i, size % chunks) for i in (index, index + 1))
+        first, end = (
+            i * (size // chunks) + tf.minimum(i, size % chunks) for i in (index, index + 1)
+        )
         return index + 1, update(total, slice(first, end))
 
-    return tf.while_loop(lambda index, _: index < chunks, body, (0, start), parallel_iterations=1)[1]
+    return tf.while_loop(lambda index, _: index < chunks, body, (0, start), parallel_iterations=1)[
+        1
+    ]
 
 
 def sum_slopes(

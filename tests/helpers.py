@@ -63,7 +63,7 @@ def random_episode(config, context=((2, 0, 1), (0, 3, 0)), target=((1, 3, 0), (2
 
 
 def seeds_for(episode):
-    return tf.constant([[7, row] for row in range(len(episode.action))])
+    return tf.constant([[7, row] for row in range(episode.action.shape[0])])
 
 
 def assert_close(actual, expected, tolerance=1e-4, name=""):

@@ -126,9 +126,14 @@ def test_a_trajectory_continues_from_its_final_state(config, model):
 @pytest.mark.parametrize("targets", [0, 1])
 def test_empty_sets_give_finite_gradients(config, model, targets):
     episode = random_episode(config, context=[[0] * 3] * 2, target=[[0, targets, 0]] * 2)
-    with tf.GradientTape() as tape:
-        loss, _ = elbo(model, episode, 0.3)
-    gradients = tape.gradient(loss, model.trainable_variables)
+
+    @tf.function(autograph=False)
+    def differentiate(episode):
+        with tf.GradientTape() as tape:
+            loss, _ = elbo(model, episode, 0.3)
+        return loss, tape.gradient(loss, model.trainable_variables)
+
+    loss, gradients = differentiate(episode)
     assert np.isfinite(loss)
     assert 0 < tf.linalg.global_norm(gradients) < np.inf
     assert all(gradient is not None for gradient in gradients)

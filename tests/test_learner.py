@@ -111,14 +111,15 @@ def test_muon_moves_kernels_along_orthogonal_directions_and_the_rest_as_adam(rep
         layer, optimizer = Conv(8, 2, 4, 3), Muon(0.01)
         optimizer.build(layer.weights)
     before = layer.kernel.numpy()
-    gradients = [gradient.reshape(3, 3, 2, 4), gradient[0]]
+    gradients = [gradient.reshape(3, 3, 2, 4), np.float32([1, -2, 3, -4])]
     tf.function(lambda: strategy.run(lambda: optimizer.apply(list(map(tf.constant, gradients)))))()
 
     moved = (before - layer.kernel.numpy()).reshape(18, 4) / (0.01 * 0.2 * 18**0.5)
     in_singular_basis = left.T @ moved @ right.T
     np.testing.assert_allclose(np.diag(in_singular_basis), 0.95, atol=0.3)
     assert_close(in_singular_basis, np.diag(np.diag(in_singular_basis)), 1e-3)
-    assert_close(layer.bias, -0.01 * np.sign(gradient[0]), 1e-3)
+    np.testing.assert_array_equal(layer.kernel.value.values[-1], layer.kernel)
+    np.testing.assert_allclose(layer.bias.numpy(), [-0.01, 0.01, -0.01, 0.01], 1e-3)
 
 
 def test_only_the_last_three_checkpoints_are_kept(tmp_path):

@@ -18,4 +18,6 @@ def mirrored_strategy(replicas: int) -> tf.distribute.Strategy:
     if replicas > len(tf.config.get_logical_device_configuration(cpu) or [cpu]):
         logical = [tf.config.LogicalDeviceConfiguration()] * replicas
         tf.config.set_logical_device_configuration(cpu, logical)
-    return tf.distribute.MirroredStrategy([f"CPU:{i}" for i in range(replicas or 1)])
+    devices = [f"CPU:{i}" for i in range(replicas or 1)]
+    # The default, collective operations, clashes with any earlier strategy in the process.
+    return tf.distribute.MirroredStrategy(devices, tf.distribute.ReductionToOneDevice())

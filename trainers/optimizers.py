@@ -18,10 +18,11 @@ class Muon(keras.optimizers.Adam):
     def update_step(
         self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor
     ) -> None:
-        if not variable.name.split("/")[-1].startswith("kernel"):
+        index = self._get_variable_index(variable)
+        if self._trainable_variables[index].name != "kernel":
             super().update_step(gradient, variable, learning_rate)
             return
-        slot = self._momentums[self._get_variable_index(variable)]
+        slot = self._momentums[index]
         momentum = _MOMENTUM * slot + (1 - _MOMENTUM) * gradient
         self.assign(slot, momentum)
         ahead = _MOMENTUM * momentum + (1 - _MOMENTUM) * gradient

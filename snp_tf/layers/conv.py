@@ -1,5 +1,7 @@
 """Convolutions that choose how to run. Their weights are ordinary kernels on every device."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -62,11 +64,17 @@ class Conv(HoistingLayer):
         return winograd.transform(kernel, self.plan) if self.plan else kernel
 
     def call(self, maps: tf.Tensor) -> tf.Tensor:
+        return self.repeatable()(maps)
+
+    def repeatable(self) -> Callable[[tf.Tensor], tf.Tensor]:
+        """This layer as a function whose calls, in one loop body, share the work of a gradient."""
         if self.plan:
-            maps = winograd.convolve(maps, self.derived(), self.plan)
+            convolve: Callable = winograd.Convolution(self.derived(), self.plan)
         else:
-            maps = self._convolve(maps, self.derived())
-        return maps if self.bias is None else tf.nn.bias_add(maps, self.bias)
+            convolve = functools.partial(self._convolve, kernel=self.derived())
+        if self.bias is None:
+            return convolve
+        return lambda maps: tf.nn.bias_add(convolve(maps), self.bias)
 
     def _plan(self, side: int) -> winograd.Plan | None:
         if side % (winograd.TILE * self.stride) or not self.stride < self.width <= winograd.WIDEST:

@@ -1,5 +1,6 @@
 """Temporal ConvDRAW: an autoregressive prior and posterior over maps."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -8,7 +9,7 @@ import tensorflow_probability as tfp
 
 from snp_tf.configs import TGQNConfig
 from snp_tf.layers.conv import Conv, append
-from snp_tf.layers.conv_lstm import ConvLSTM, update
+from snp_tf.layers.conv_lstm import ConvLSTM, LSTMState, update
 from snp_tf.layers.hoisting import HoistingLayer
 from snp_tf.parts import Draw
 from snp_tf.shapes import repeat_rows
@@ -24,6 +25,18 @@ class _Chain(keras.layers.Layer):
         self.from_h = Conv(side, config.transition_depth, 4 * depth, width, use_bias=False, gain=1)
         # Both sides start near a standard normal, so that the KL starts near zero.
         self.head = Conv(side, depth, 2 * config.latent_depth, width, gain=1e-4)
+
+    def begin(
+        self, drive: tf.Tensor, h: tf.Tensor, first_feedback: tf.Tensor
+    ) -> tuple[LSTMState, Callable, Callable]:
+        """The state after the first DRAW step, a function that takes the next, and the head."""
+        drive += self.from_h(h)
+        recurrent = self.lstm.recurrent.repeatable()
+
+        def advance(inputs: list[tf.Tensor], state: LSTMState) -> LSTMState:
+            return update(drive + recurrent(tf.concat([*inputs, state.hidden], -1)), state.cell)
+
+        return update(drive + first_feedback, self.lstm.start_cell), advance, self.head.repeatable()
 
 
 class ConvDraw(HoistingLayer):
@@ -68,25 +81,21 @@ class ConvDraw(HoistingLayer):
         posterior_drive: tf.Tensor | None = None,
         use_posterior: tf.Tensor | None = None,
     ) -> Draw:
-        prior, posterior, guided = self.prior, self.posterior, use_posterior is not None
-        first_p, first_q = self.derived()
-        p_drive = prior_drive + prior.from_h(h)
-        p = update(p_drive + first_p, prior.lstm.start_cell)
+        guided, (first_p, first_q) = use_posterior is not None, self.derived()
+        p, advance_p, head_p = self.prior.begin(prior_drive, h, first_p)
         if guided:
-            q_drive = posterior_drive + posterior.from_h(h)
-            q = update(q_drive + first_q, posterior.lstm.start_cell)
+            q, advance_q, head_q = self.posterior.begin(posterior_drive, h, first_q)
 
         zs: list[tf.Tensor] = []
         p_statistics, used_statistics = [], []
         for step_noise in tf.split(noise, self.steps, axis=-1):
             if zs:
                 if guided:
-                    q = posterior.lstm.step(q_drive, [zs[-1], p.hidden], q)
-                p = prior.lstm.step(p_drive, [zs[-1]], p)
-            used = from_p = prior.head(p.hidden)
+                    q = advance_q([zs[-1], p.hidden], q)
+                p = advance_p([zs[-1]], p)
+            used = from_p = head_p(p.hidden)
             if guided:
-                from_q = posterior.head(q.hidden)
-                from_q = from_p + from_q if self.posterior_offset else from_q
+                from_q = head_q(q.hidden) + (from_p if self.posterior_offset else 0.0)
                 used = tf.where(tf.reshape(use_posterior, [-1, 1, 1, 1]), from_q, from_p)
             mean, scale = _mean_and_scale(used)
             zs.append(mean + scale * step_noise)

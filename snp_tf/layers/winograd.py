@@ -92,22 +92,37 @@ def transform(kernel: tf.Tensor, plan: Plan) -> tf.Tensor:
     return tf.reshape(spread, [-1, depth_in, depth_out])
 
 
-def convolve(maps: tf.Tensor, transformed: tf.Tensor, plan: Plan) -> tf.Tensor:
-    """[N, side, side, in] -> [N, side', side', out], with a kernel from `transform`."""
+class Convolution:
+    """Applies a kernel from `transform`, once or several times within one loop body.
 
-    def pull_back(upstream: tf.Tensor) -> list[tf.Tensor]:
-        slope = _paste_transposed(upstream, plan)
-        # Tiles are several times larger than maps, so they are cut again instead of kept.
-        with tf.control_dependencies([upstream]):
-            tiles = _cut(tf.identity(maps), plan)
-        return [
-            _cut_transposed(tf.matmul(slope, transformed, transpose_b=True), plan),
-            tf.matmul(tiles, slope, transpose_a=True),
-        ]
+    The kernel's gradient is one product over all the uses. For a few small maps that is much faster
+    than writing and adding a gradient of the kernel's size at every use.
+    """
 
-    return with_gradient(
-        _paste(_cut(maps, plan) @ transformed, plan), [maps, transformed], pull_back
-    )
+    def __init__(self, transformed: tf.Tensor, plan: Plan) -> None:
+        self._transformed, self._plan = transformed, plan
+        self._uses: list[tuple[tf.Tensor, tf.Tensor]] = []
+        # Each use depends on this, so its gradient is asked for after all of theirs.
+        self._link = with_gradient(tf.zeros([]), [transformed], self._kernel_gradient)
+
+    def __call__(self, maps: tf.Tensor) -> tf.Tensor:
+        """[N, side, side, in] -> [N, side', side', out]."""
+        plan, kernel = self._plan, self._transformed
+
+        def pull_back(upstream: tf.Tensor) -> list[tf.Tensor]:
+            slope = _paste_transposed(upstream, plan)
+            self._uses.append((maps, slope))
+            return [_cut_transposed(tf.matmul(slope, kernel, transpose_b=True), plan), tf.zeros([])]
+
+        return with_gradient(_paste(_cut(maps, plan) @ kernel, plan), [maps, self._link], pull_back)
+
+    def _kernel_gradient(self, _: tf.Tensor) -> tf.Tensor:
+        maps, slopes = map(list, zip(*self._uses, strict=True))
+        self._uses.clear()
+        # Tiles are several times larger than maps, so they are cut again now instead of kept.
+        with tf.control_dependencies(slopes):
+            tiles = _cut(tf.concat(maps, 0), self._plan)
+        return tf.matmul(tiles, tf.concat(slopes, 1), transpose_a=True)
 
 
 def _cut(maps: tf.Tensor, plan: Plan) -> tf.Tensor:
