@@ -82,6 +82,8 @@ def _with_stored(run: Run, given: dict[str, Any]) -> dict[str, Any]:
             f"{run.folder} holds a different model, with {changes}. Choose a new --workdir, or "
             "resume without those flags."
         )
+    if changes := describe_changes({"optimizer": TrainingSettings.pick(training).optimizer}, given):
+        raise UserError(f"{run.folder} holds the state of {changes}. Choose a new --workdir.")
     return training | dataclasses.asdict(config) | given
 
 

@@ -59,7 +59,7 @@ class Learner:
             )
             sums = self.sum_part(part, tf.constant(kl_weight, tf.float32), alpha)
             total = sums if total is None else self._add(total, sums)
-            del sums
+            del sums  # Or it would take memory while the next part runs.
         results = self.strategy.experimental_local_results(self._apply(total))[0]
         figures = {name: float(value) for name, value in results.items()}
         if not all(map(math.isfinite, figures.values())):

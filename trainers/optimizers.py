@@ -1,4 +1,4 @@
-"""The optimizers on offer. Both keep the same slots, so a run can switch between them."""
+"""The optimizers on offer. Both keep the same slots, so checkpoints have one layout."""
 
 import keras
 import tensorflow as tf

@@ -27,7 +27,7 @@ class WorldSettings(Settings):
     """A recipe for a set of episodes."""
 
     world: str = setting("color_shapes", "Which world to simulate.", choices=WORLDS)
-    episodes: int = setting(1000, "Episodes in all, the held-out ones included.", 2, 10**7)
+    episodes: int = setting(1000, "Episodes in all, the held-out ones included.", 1, 10**7)
     held_out: int = setting(0, "Episodes in the test split; 0 takes a tenth, up to 256.", 0)
     length: int = setting(10, "Time steps in an episode.", 1, 10_000)
     views: int = setting(20, "Views at each time step.", 1, 10_000)
