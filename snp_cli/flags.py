@@ -1,6 +1,7 @@
 """Parses a command line into the values of settings."""
 
 import dataclasses
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -71,7 +72,8 @@ def _find_preset(presets: Path, name: str) -> Path:
 
 def _read_flags(path: Path) -> list[str]:
     try:
-        lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
+        text = path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         raise UserError(f"The flag file {path} is not UTF-8 text. Save it as UTF-8.") from error
+    lines = [re.split(r"\s#\s", line)[0].strip() for line in text.splitlines()]
     return [line for line in lines if line and not line.startswith("#")]

@@ -36,8 +36,8 @@ def test_later_flags_win():
 
 def test_a_flag_file_as_notepad_saves_it(tmp_path):
     path = tmp_path / "mine.cfg"
-    path.write_bytes("\ufeff# é\r\n\r\n  --steps=7 \r\n--data=my episodes".encode())
-    assert parse(f"--flagfile={path}") == {"steps": 7, "data": "my episodes"}
+    path.write_bytes("\ufeff# é\r\n\r\n  --steps=7 \r\n--data=my set #2  # best".encode())
+    assert parse(f"--flagfile={path}") == {"steps": 7, "data": "my set #2"}
 
 
 def test_a_flag_file_cannot_include_itself(tmp_path):
