@@ -40,18 +40,20 @@ def training_batches(
         tf.TensorSpec([], tf.int64),
     )
     visits = tf.data.Dataset.from_generator(
-        lambda: _visits(data, seed, start), output_signature=specs
+        lambda: _visits(data, seed, start, count * batch_size), output_signature=specs
     )
-    stream = visits.flat_map(read).take(count * batch_size)
-    episodes = _split_episodes(stream, data.manifest, split, seed, start)
-    return episodes.batch(batch_size, drop_remainder=True).prefetch(4)
+    # Asking for the next path early lets its shard be generated while this one is trained on.
+    stream = visits.prefetch(1).flat_map(read)
+    batches = stream.enumerate(start).batch(batch_size, drop_remainder=True)
+    return _split_episodes(batches, data.manifest, split, seed).prefetch(4)
 
 
 def held_out_batches(
     data: EpisodeSet, split: SplitSettings, batch_size: int, seed: int = 0
 ) -> tf.data.Dataset:
     """The test split, once and in order."""
-    return _split_episodes(_records(data, "test"), data.manifest, split, seed, 0).batch(batch_size)
+    batches = _records(data, "test").enumerate().batch(batch_size)
+    return _split_episodes(batches, data.manifest, split, seed)
 
 
 def stored_episodes(data: EpisodeSet, split: str) -> tf.data.Dataset:
@@ -71,17 +73,18 @@ def mean_y(data: EpisodeSet) -> np.ndarray:
 
 
 def _split_episodes(
-    stream: tf.data.Dataset, manifest: Manifest, split: SplitSettings, seed: int, start: int
+    batches: tf.data.Dataset, manifest: Manifest, split: SplitSettings, seed: int
 ) -> tf.data.Dataset:
+    """Batches of (position in the stream, record) -> `Batch`es."""
     split.check_views(manifest.views)
+    fields = {name: manifest.fields[name] for name in ("x", "y", "action")}
 
-    def prepare(position: tf.Tensor, record: tf.Tensor) -> Batch:
-        own_seed = tf.stack([seed, tf.cast(position, tf.int32)])
-        return Batch(
-            split_views(records.decode(record, manifest.fields), split, own_seed), own_seed
-        )
+    def prepare(positions: tf.Tensor, stored: tf.Tensor) -> Batch:
+        positions = tf.cast(positions, tf.int32)
+        seeds = tf.stack([seed + tf.zeros_like(positions), positions], 1)
+        return Batch(split_views(records.decode(stored, fields), split, seeds), seeds)
 
-    return stream.enumerate(start).map(prepare, num_parallel_calls=tf.data.AUTOTUNE)
+    return batches.map(prepare, num_parallel_calls=tf.data.AUTOTUNE)
 
 
 def _records(data: EpisodeSet, split: str) -> tf.data.Dataset:
@@ -93,15 +96,22 @@ def _records(data: EpisodeSet, split: str) -> tf.data.Dataset:
     return paths.flat_map(tf.data.TFRecordDataset)
 
 
-def _visits(data: EpisodeSet, seed: int, start: int) -> Iterator[tuple[str, np.ndarray, int]]:
-    """Each epoch's shards in a new order: the path, the order of the records, and their count."""
+def _visits(
+    data: EpisodeSet, seed: int, start: int, count: int
+) -> Iterator[tuple[str, np.ndarray, int]]:
+    """Each epoch's shards in a new order, until `count` episodes have been asked for.
+
+    Yields a shard's path, the order of the records to take, and the number that it holds.
+    """
     shards = data.manifest.shards_of("train")
     first_epoch, skip = divmod(start, data.manifest.count("train"))
     for epoch in itertools.count(first_epoch):
         rng = np.random.default_rng([seed, epoch])
         for index in rng.permutation(len(shards)):
             shard = shards[index]
-            order = rng.permutation(shard.episodes)[skip:]
-            skip = max(0, skip - shard.episodes)
+            order = rng.permutation(shard.episodes)[skip : skip + count]
+            skip, count = max(0, skip - shard.episodes), count - len(order)
             if len(order):
                 yield str(data.path(shard)), order, shard.episodes
+            if not count:
+                return

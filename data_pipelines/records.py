@@ -21,12 +21,19 @@ def encode(episode: Mapping[str, np.ndarray]) -> bytes:
     return example.SerializeToString(deterministic=True)
 
 
-def decode(record: tf.Tensor, fields: Mapping[str, Field]) -> dict[str, tf.Tensor]:
+def decode(records: tf.Tensor, fields: Mapping[str, Field]) -> dict[str, tf.Tensor]:
+    """One record, or a batch of them."""
     features = {name: tf.io.FixedLenFeature([], tf.string) for name in fields}
-    packed = tf.io.parse_single_example(record, features)
+    packed = tf.io.parse_example(records, features)
 
     def unpack(name: str, field: Field) -> tf.Tensor:
+        shape = tf.concat([tf.shape(records), field.shape], 0)
+        if not field.bytes:
+            return tf.zeros(shape, field.dtype)
         raw = tf.io.decode_compressed(packed[name], "ZLIB")
-        return tf.reshape(tf.io.decode_raw(raw, field.dtype), field.shape)
+        return tf.reshape(tf.io.decode_raw(raw, field.dtype), shape)
 
-    return {name: unpack(name, field) for name, field in fields.items()}
+    return {
+        name: tf.ensure_shape(unpack(name, field), [*records.shape, *field.shape])
+        for name, field in fields.items()
+    }

@@ -1,33 +1,72 @@
 """Regimes: how many of a step's views are context. This module does not import TensorFlow."""
 
 import dataclasses
-from typing import NamedTuple
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import Settings, setting
 
 
 class Regime(NamedTuple):
-    """`fewest` to `most` context views, uniformly, at the first `steps` steps or at all."""
+    """Counts are drawn uniformly.
+
+    Attributes:
+        fewest, most: context views at a step that has context.
+        steps: how many steps have context, or None for all.
+        among: they are drawn from the first `among` steps.
+        budget: a step with n context views has 1 to `budget` - n targets, or else all the rest.
+        horizon: steps to evaluate.
+        script: in place of all that, the context views at each of the first steps.
+    """
 
     fewest: int
     most: int
     steps: int | None = None
+    among: int = 0
+    budget: int | None = None
+    horizon: int = 30
+    script: tuple[int, ...] = ()
 
 
-REGIMES = {"prediction": Regime(1, 4, steps=5), "tracking": Regime(0, 2)}
+REGIMES = {
+    "prediction": Regime(1, 4, steps=5, among=5),
+    "tracking": Regime(0, 2),
+    "task_a": Regime(5, 50, steps=10, among=10, budget=50, horizon=25),
+    "task_b": Regime(5, 50, steps=10, among=20, budget=50, horizon=25),
+    "task_c": Regime(1, 1, steps=45, among=50, budget=10, horizon=55),
+}
+_CHOICES = f"one of {', '.join(REGIMES)}, or a count per step such as 2,0,0,1"
+
+
+def usual_regime(source: Mapping[str, Any]) -> str:
+    """The regime for episodes made with these flags, unless another is asked for."""
+    return f"task_{source['task']}" if "task" in source else "prediction"
 
 
 @dataclasses.dataclass(frozen=True)
 class SplitSettings(Settings):
     """How a step's views are split into context and targets, which are disjoint."""
 
-    regime: str = setting("prediction", "When context is given.", choices=REGIMES)
-    targets: int = setting(0, "Most targets at a step; 0 takes all views that are not context.", 0)
+    regime: str = setting("prediction", f"When context is given: {_CHOICES}.")
+    targets: int = setting(0, "Most targets at a step; 0 takes all that the regime gives.", 0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.regime not in REGIMES and not re.fullmatch(r"\d{1,5}(,\d{1,5})*", self.regime):
+            raise UserError(f"regime must be {_CHOICES}, not {self.regime!r}.")
+
+    @property
+    def rule(self) -> Regime:
+        if self.regime in REGIMES:
+            return REGIMES[self.regime]
+        script = tuple(map(int, self.regime.split(",")))
+        return Regime(0, max(1, *script), horizon=max(30, len(script)), script=script)
 
     def check_views(self, views: int) -> None:
         """Every step must be left with a target."""
-        if views <= (most := REGIMES[self.regime].most):
+        if views <= (most := self.rule.most):
             raise UserError(
                 f"The {self.regime} regime needs at least {most + 1} views a step, and the data "
                 f"has {views}. Generate it with more --views."

@@ -1,8 +1,8 @@
-"""Splits a stored episode's views into context and targets."""
+"""Splits stored episodes' views into context and targets."""
 
 import tensorflow as tf
 
-from data_pipelines.regimes import REGIMES, SplitSettings
+from data_pipelines.regimes import Regime, SplitSettings
 from snp_tf.episode import Episode, Sets
 from snp_tf.support import seeds
 from snp_tf.support.seeds import Stream
@@ -11,27 +11,51 @@ from snp_tf.support.seeds import Stream
 def split_views(arrays: dict[str, tf.Tensor], split: SplitSettings, seed: tf.Tensor) -> Episode:
     """Shuffles each step's views, and takes context from one end and targets from the other.
 
-    The result has no batch axis. Its shapes are fixed, whatever the counts, and padding is zero.
+    `arrays` are [B, T, ...], and each row draws from its own `seed` [B, 2]. The result's shapes are
+    fixed, whatever the counts, and padding is zero.
     """
-    regime, (length, views, _) = REGIMES[split.regime], arrays["x"].shape
-    key = seeds.derive(seed, Stream.CONTEXT_COUNT)
-    count = tf.random.stateless_uniform([length], key, regime.fewest, regime.most + 1, tf.int32)
-    if regime.steps is not None:
-        count = tf.where(tf.range(length) < regime.steps, count, 0)
-    key = seeds.derive(seed, Stream.VIEW_ORDER)
-    order = tf.argsort(tf.random.stateless_uniform([length, views], key))
-    slots = min(views, split.targets or views)
-    context = _take(arrays, order[:, : regime.most], count)
-    target = _take(arrays, order[:, ::-1][:, :slots], tf.minimum(slots, views - count))
+    regime, (_, length, views, _) = split.rule, arrays["x"].shape
+    count = _context_counts(regime, length, seed)
+    slots = min(views, split.targets or views, regime.budget or views)
+    target_count = tf.minimum(slots, views - count)
+    if regime.budget:
+        room = tf.cast(tf.maximum(regime.budget - count, 1), tf.float32)
+        share = _uniform(seed, Stream.TARGET_COUNT, [length])
+        target_count = tf.minimum(target_count, 1 + tf.cast(share * room, tf.int32))
+    order = tf.argsort(_uniform(seed, Stream.VIEW_ORDER, [length, views]))
+    context = _take(arrays, order[..., : regime.most], count)
+    target = _take(arrays, tf.reverse(order, [2])[..., :slots], target_count)
     return Episode(context, target, arrays["action"])
 
 
+def _uniform(seed: tf.Tensor, stream: Stream, shape: list[int]) -> tf.Tensor:
+    return seeds.draw(tf.random.stateless_uniform, seeds.derive(seed, stream), shape)
+
+
+def _context_counts(regime: Regime, length: int, seed: tf.Tensor) -> tf.Tensor:
+    if regime.script:
+        return tf.zeros_like(seed[:, :1]) + (regime.script + (0,) * length)[:length]
+
+    def draw_counts(shape: list, key: tf.Tensor) -> tf.Tensor:
+        counts = tf.random.stateless_uniform(shape, key, regime.fewest, regime.most + 1, tf.int32)
+        return tf.cast(counts, tf.float32)
+
+    keys = seeds.derive(seed, Stream.CONTEXT_COUNT)
+    count = tf.cast(seeds.draw(draw_counts, keys, [length]), tf.int32)
+    if regime.steps is None:
+        return count
+    if regime.steps == regime.among:
+        return tf.where(tf.range(length) < regime.steps, count, 0)
+    chosen = tf.argsort(_uniform(seed, Stream.CONTEXT_STEPS, [regime.among])) < regime.steps
+    return tf.where(tf.pad(chosen, [[0, 0], [0, length]])[:, :length], count, 0)
+
+
 def _take(arrays: dict[str, tf.Tensor], chosen: tf.Tensor, count: tf.Tensor) -> Sets:
-    """The first `count` [T] of the views `chosen` [T, N]."""
-    places = tf.where(tf.sequence_mask(count, chosen.shape[1]))
-    views = tf.stack([places[:, 0], tf.cast(tf.gather_nd(chosen, places), tf.int64)], 1)
-    x, y = (
-        tf.scatter_nd(places, tf.gather_nd(array, views), [*chosen.shape, *array.shape[2:]])
-        for array in (arrays["x"], arrays["y"])
-    )
-    return Sets(x, y, count)
+    """The first `count` [B, T] of the views `chosen` [B, T, N]."""
+    real = tf.sequence_mask(count, chosen.shape[2])
+
+    def take(array: tf.Tensor) -> tf.Tensor:
+        views = tf.gather(array, chosen, batch_dims=2)
+        return views * tf.cast(real, array.dtype)[(..., *[None] * (len(array.shape) - 3))]
+
+    return Sets(take(arrays["x"]), take(arrays["y"]), count)

@@ -2,28 +2,29 @@
 
 import tensorflow as tf
 
-from snp_tf.configs import TGQNConfig
+from snp_tf.configs import Config
 from snp_tf.episode import Sets
-from snp_tf.process import Process, State
-from snp_tf.rollout import rollout
+from snp_tf.process import Process
+from snp_tf.rollout import Rollout, rollout
 from snp_tf.shapes import sizes
 
 
-def input_specs(config: TGQNConfig) -> dict[str, tf.TensorSpec]:
+def input_specs(config: Config) -> dict[str, tf.TensorSpec]:
     shapes = config.data_shapes
+    pictures = len(shapes["y"]) > 1
     inputs = {
         "context_x": ([None, None, None, *shapes["x"]], tf.float32),
-        "context_y": ([None, None, None, *shapes["y"]], tf.uint8),
+        "context_y": ([None, None, None, *shapes["y"]], tf.uint8 if pictures else tf.float32),
         "context_count": ([None, None], tf.int32),
         "query_x": ([None, None, None, *shapes["x"]], tf.float32),
         "seed": ([None, 2], tf.int32),
     }
-    if config.action_size:
-        inputs["action"] = ([None, None, config.action_size], tf.float32)
+    if shapes["action"] != (0,):
+        inputs["action"] = ([None, None, *shapes["action"]], tf.float32)
     return {name: tf.TensorSpec(shape, dtype, name) for name, (shape, dtype) in inputs.items()}
 
 
-def serving_default(config: TGQNConfig, model: Process) -> tf.types.experimental.ConcreteFunction:
+def serving_default(config: Config, model: Process) -> tf.types.experimental.ConcreteFunction:
     """The prior rollout, as a concrete function of the inputs by name."""
     specs = input_specs(config)
 
@@ -33,11 +34,11 @@ def serving_default(config: TGQNConfig, model: Process) -> tf.types.experimental
         context = Sets(inputs["context_x"], inputs["context_y"], inputs["context_count"])
         batch, length = sizes(context.count)
         action = inputs.get("action", tf.zeros([batch, length, 0]))
-        mean, state = rollout(model, context, action, inputs["query_x"], inputs["seed"])
-        return {
-            "mean": tf.clip_by_value(mean, 0.0, 1.0),
-            "state": _pack(state, inputs["seed"], length),
-        }
+        result = rollout(model, context, action, inputs["query_x"], inputs["seed"])
+        state = _pack(result, inputs["seed"], length)
+        if result.stddev is None:
+            return {"mean": tf.clip_by_value(result.mean, 0.0, 1.0), "state": state}
+        return {"mean": result.mean, "stddev": result.stddev, "state": state}
 
     return serve.get_concrete_function(**specs)
 
@@ -63,11 +64,13 @@ def _require(condition: tf.Tensor, message: str) -> tf.Operation:
     return tf.debugging.Assert(tf.reduce_all(condition), [message])
 
 
-def _pack(state: State, seed: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
-    """[B, S] float32: the state, then the seed and the number of steps taken.
+def _pack(result: Rollout, seed: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
+    """[B, S] float32: the model's state and clock, then the seed and the number of steps taken.
 
     Integers go in 16-bit halves, which float32 and JSON carry exactly.
     """
     integers = tf.concat([seed, tf.fill([sizes(seed)[0], 1], steps)], 1)
-    parts = [*tf.nest.flatten(state), tf.cast(tf.bitcast(integers, tf.uint16), tf.float32)]
-    return tf.concat([tf.reshape(part, [-1, part.shape[1:].num_elements()]) for part in parts], 1)
+    halves = tf.cast(tf.bitcast(integers, tf.uint16), tf.float32)
+    parts = [*tf.nest.flatten(result.state), result.clock, halves]
+    rows = sizes(seed)[0]
+    return tf.concat([tf.reshape(part, [rows, part.shape[1:].num_elements()]) for part in parts], 1)

@@ -7,7 +7,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from export.signatures import serving_default
-from snp_tf.configs import TGQNConfig
+from snp_tf.configs import Config
 from snp_tf.layers.hoisting import hoisted, substituted
 from snp_tf.process import Process
 from snp_tf.support.files import Format
@@ -15,7 +15,7 @@ from snp_tf.support.files import Format
 FORMAT = Format("snp-tf export", version=1)
 
 
-def write(config: TGQNConfig, model: Process, output: Path) -> Path:
+def write(config: Config, model: Process, output: Path) -> Path:
     """Returns the new version's folder, which appears only once it is whole."""
     # Kernels are stored transformed, so that no request pays for that.
     with hoisted(model) as derived:

@@ -5,7 +5,7 @@ import importlib
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +22,14 @@ class Command:
     groups: Sequence[type[Settings]]
     action: Callable[[dict[str, Any]], None]
     required: Sequence[str] = ()
-    presets: Path | None = None
+    presets: Mapping[str, Path] = dataclasses.field(default_factory=dict)
+    # For --help to show, where `action` has other defaults than the groups.
+    defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def __call__(self, arguments: Sequence[str] | None = None) -> None:
         arguments = sys.argv[1:] if arguments is None else arguments
         try:
-            given = flags.parse(arguments, self.usage, self.groups, self.presets)
+            given = flags.parse(arguments, self.usage, self.groups, self.presets, self.defaults)
             for name in self.required:
                 if not given.get(name):
                     raise UserError(f"--{name} is required. See --help.")

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,16 @@ _DEFINERS: dict[type, Any] = {
     int: flags.DEFINE_integer,
     float: flags.DEFINE_float,
     str: flags.DEFINE_string,
+    tuple: flags.DEFINE_multi_string,
 }
 
 
 def parse(
-    arguments: Sequence[str], usage: str, groups: Sequence[type[Settings]], presets: Path | None
+    arguments: Sequence[str],
+    usage: str,
+    groups: Sequence[type[Settings]],
+    presets: Mapping[str, Path],
+    defaults: Mapping[str, Any],
 ) -> dict[str, Any]:
     """The values that `arguments` give to fields of `groups`, by name. Defaults are left out."""
     known = flags.FlagValues()
@@ -29,7 +34,8 @@ def parse(
         if field.name not in known:
             choices = ", ".join(field.metadata["choices"])
             text = field.metadata["description"] + (f" One of: {choices}." if choices else "")
-            _DEFINERS[type(field.default)](field.name, field.default, text, flag_values=known)
+            default = defaults.get(field.name, field.default)
+            _DEFINERS[type(default)](field.name, default, text, flag_values=known)
     if {"-h", "--help"} & set(arguments):
         print(f"{usage}\n{known.module_help(__name__).split(':', 1)[1]}")
         sys.exit(0)
@@ -39,10 +45,11 @@ def parse(
         raise UserError(f"{str(error).rstrip('.')}. See --help.") from error
     if stray:
         raise UserError(f"Unexpected argument '{stray[0]}'. Flags are written --name=value.")
-    return {name: known[name].value for name in known if known[name].present}
+    given = {name: known[name].value for name in known if known[name].present}
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}
 
 
-def _expand(arguments: Sequence[str], presets: Path | None, parents: tuple) -> Iterator[str]:
+def _expand(arguments: Sequence[str], presets: Mapping[str, Path], parents: tuple) -> Iterator[str]:
     """Replaces --flagfile and --preset by their lines.
 
     absl would look for a nested file in the working directory; this looks beside its parent.
@@ -63,11 +70,10 @@ def _expand(arguments: Sequence[str], presets: Path | None, parents: tuple) -> I
         yield from _expand(_read_flags(path), presets, (*parents, path.resolve()))
 
 
-def _find_preset(presets: Path, name: str) -> Path:
-    paths = {path.stem: path for path in sorted(presets.glob("*.cfg"))}
-    if name not in paths:
-        raise UserError(f"preset must be one of {', '.join(paths)}, not {name!r}.")
-    return paths[name]
+def _find_preset(presets: Mapping[str, Path], name: str) -> Path:
+    if name not in presets:
+        raise UserError(f"preset must be one of {', '.join(presets)}, not {name!r}.")
+    return presets[name]
 
 
 def _read_flags(path: Path) -> list[str]:

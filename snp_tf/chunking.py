@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from snp_tf.episode import Points
 from snp_tf.shapes import sizes
 
 
@@ -22,9 +23,22 @@ def fold(update: Callable[[Any, slice], Any], start: Any, size: tf.Tensor, chunk
         )
         return index + 1, update(total, slice(first, end))
 
-    return tf.while_loop(lambda index, _: index < chunks, body, (0, start), parallel_iterations=1)[
-        1
-    ]
+    _, total = tf.while_loop(lambda i, _: i < chunks, body, (0, start), parallel_iterations=1)
+    return total
+
+
+def rounded_up(points: Points, chunk_size: int, owner: tf.Tensor | int) -> Points:
+    """Appends blank points of set `owner`, at most 1% of a chunk, to make their number round.
+
+    oneDNN compiles code for each new shape, which costs a small model a fifth of its step.
+    """
+    missing = -tf.size(points.owner) % max(1, chunk_size // 128)
+
+    def pad(field: tf.Tensor, value: tf.Tensor | int = 0) -> tf.Tensor:
+        padding = [[0, missing]] + [[0, 0]] * (len(field.shape) - 1)
+        return tf.pad(field, padding, constant_values=value)
+
+    return Points(pad(points.x), pad(points.y), pad(points.owner, owner))
 
 
 def sum_slopes(

@@ -12,9 +12,9 @@ _MOST_STEPS = 32
 
 @dataclasses.dataclass(frozen=True)
 class TGQNConfig(Settings):
-    """The Temporal Generative Query Network."""
+    """The Temporal Generative Query Network, or the GQN that it is compared with."""
 
-    model: str = setting("tgqn", "Which model to build.", choices=["tgqn"])
+    model: str = setting("tgqn", "Which model to build.", choices=["tgqn", "gqn"])
     image_size: int = setting(64, "Side of a view in pixels, a multiple of 4.", 8, 512)
     viewpoint_size: int = setting(2, "Numbers in a viewpoint.", 1, 256)
     action_size: int = setting(0, "Numbers in an action; 0 for a world without.", 0, 256)
@@ -61,10 +61,46 @@ class TGQNConfig(Settings):
         return {"x": (self.viewpoint_size,), "y": picture, "action": (self.action_size,)}
 
     @staticmethod
-    def sizes_for(shapes: dict[str, tuple[int, ...]]) -> dict[str, int]:
-        """The settings that such `data_shapes` imply."""
+    def sizes_for(shapes: dict[str, tuple[int, ...]], length: int) -> dict[str, int]:
+        """The settings that suit episodes with such `data_shapes` and so many steps."""
+        if shapes["y"] != (shapes["y"][0], shapes["y"][0], 3):
+            raise UserError(
+                f"The data has y of shape {list(shapes['y'])}, which is not a square RGB picture. "
+                "Vectors need trainers.snp."
+            )
         names = {"x": "viewpoint_size", "y": "image_size", "action": "action_size"}
         return {name: shapes[field][0] for field, name in names.items()}
 
 
-CONFIGS = {"tgqn": TGQNConfig}
+@dataclasses.dataclass(frozen=True)
+class SNPConfig(Settings):
+    """The Sequential Neural Process for vectors, or the NP that it is compared with."""
+
+    model: str = setting("snp", "Which model to build.", choices=["snp", "np"])
+    x_size: int = setting(1, "Numbers in an x.", 1, 256)
+    y_size: int = setting(1, "Numbers in a y.", 1, 256)
+    width: int = setting(128, "Units in every layer, and numbers in z.", 1, _DEEPEST)
+    time_span: int = setting(20, "T in NP's time code, 0.25 + 0.5 t / T. The data's length.")
+
+    @property
+    def data_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shapes of one x, one y and one action."""
+        return {"x": (self.x_size,), "y": (self.y_size,), "action": (0,)}
+
+    @staticmethod
+    def sizes_for(shapes: dict[str, tuple[int, ...]], length: int) -> dict[str, int]:
+        """The settings that suit episodes with such `data_shapes` and so many steps."""
+        if len(shapes["y"]) > 1:
+            raise UserError("The data holds pictures, which need trainers.tgqn.")
+        if shapes["action"] != (0,):
+            raise UserError("The data has actions, and the regression models take none.")
+        return {"x_size": shapes["x"][0], "y_size": shapes["y"][0], "time_span": length}
+
+
+Config = TGQNConfig | SNPConfig
+CONFIGS: dict[str, type[Config]] = {
+    "tgqn": TGQNConfig,
+    "gqn": TGQNConfig,
+    "snp": SNPConfig,
+    "np": SNPConfig,
+}

@@ -1,7 +1,5 @@
 """Runs a decoder over the queries of a trajectory, in bounded memory."""
 
-from collections.abc import Callable
-
 import tensorflow as tf
 import tensorflow_probability as tfp
 
@@ -10,7 +8,7 @@ from snp_tf.episode import Points
 from snp_tf.gradients import with_gradient
 from snp_tf.layers.hoisting import hoisted
 from snp_tf.parts import Decoder
-from snp_tf.shapes import merge_time, sizes
+from snp_tf.shapes import merge_time
 
 
 def predict(
@@ -18,40 +16,47 @@ def predict(
     h: tf.Tensor,
     z: tf.Tensor,
     x: tf.Tensor,
-    statistic: Callable[[tfp.distributions.Distribution], tf.Tensor],
-) -> tf.Tensor:
-    """A `statistic`, such as the mean, of p(y | x, h, z) at x [B, T, M, Dx] -> [B, T, M, ...]."""
-    batch, length, count, x_size = sizes(x)
-    h, z, x = merge_time(h), merge_time(z), tf.reshape(x, [-1, x_size])
-    owner = tf.repeat(tf.range(batch * length), count)
+    owner: tf.Tensor,
+    y: tf.Tensor | None = None,
+) -> dict[str, tf.Tensor]:
+    """p(y | x, h, z) at packed queries: its "mean", for vectors its "stddev", and y's "log_prob".
 
-    def write(results: tf.Tensor, part: slice) -> tf.Tensor:
-        result = statistic(_decode(decoder, h, z, x[part], owner[part]))
-        return tf.tensor_scatter_nd_update(
-            results, tf.range(part.start, part.stop)[:, None], result
-        )
+    h and z are [B, T, ...], and x, owner and any y are as in `Points`.
+    """
+    h, z, size = merge_time(h), merge_time(z), tf.size(owner)
+    moments = ["mean", "stddev"] if len(decoder.y_shape) == 1 else ["mean"]
+    blank = {name: tf.zeros([size, *decoder.y_shape]) for name in moments}
+    if y is not None:
+        blank["log_prob"] = tf.zeros([size])
 
-    blank = tf.zeros([tf.size(owner), *decoder.y_shape])
-    results = chunking.fold(write, blank, tf.size(owner), decoder.chunk_size)
-    return tf.reshape(results, [batch, length, count, *decoder.y_shape])
+    def write(results: dict[str, tf.Tensor], part: slice) -> dict[str, tf.Tensor]:
+        distribution = _decode(decoder, h, z, x[part], owner[part])
+        new = {name: getattr(distribution, name)() for name in moments}
+        if y is not None:
+            new["log_prob"] = distribution.log_prob(y[part])
+        places = tf.range(part.start, part.stop)[:, None]
+        return {name: tf.tensor_scatter_nd_update(results[name], places, new[name]) for name in new}
+
+    return chunking.fold(write, blank, size, decoder.chunk_size)
 
 
 def log_likelihood(
-    decoder: Decoder, h: tf.Tensor, z: tf.Tensor, targets: Points
+    decoder: Decoder, h: tf.Tensor, z: tf.Tensor, targets: Points, learned_x: bool
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns sum_i log p(y_i | x_i, h, z), which has a gradient, and its terms, which have none.
 
-    h and z are [B, T, ...].
+    h and z are [B, T, ...]. The gradient reaches x only if it is `learned_x`.
     """
     h, z = merge_time(h), merge_time(z)
 
     def terms_of(part: slice) -> tf.Tensor:
-        return _decode(decoder, h, z, targets.x[part], targets.owner[part]).log_prob(
-            targets.y[part]
-        )
+        points = Points(*(field[part] for field in targets))
+        x, y, owner = chunking.rounded_up(points, decoder.chunk_size, points.owner[-1])
+        return _decode(decoder, h, z, x, owner).log_prob(y)[: part.stop - part.start]
 
     with hoisted(decoder) as derived:
-        sources, size = [h, z, *chunking.weight_sources(decoder, derived)], tf.size(targets.owner)
+        inputs, size = [h, z, targets.x] if learned_x else [h, z], tf.size(targets.owner)
+        sources = inputs + chunking.weight_sources(decoder, derived)
         terms, slopes = chunking.sum_slopes(terms_of, sources, size, decoder.chunk_size)
     total = with_gradient(
         tf.reduce_sum(terms), sources, lambda upstream: [upstream * slope for slope in slopes]

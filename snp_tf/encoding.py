@@ -21,6 +21,14 @@ def sum_embeddings(encoder: Encoder, sets: Sets) -> tf.Tensor:
     points, (batch, length) = sets.packed(), sizes(sets.count)
     slots, size = sets.x.shape[:3].num_elements(), tf.size(points.owner)
 
+    if slots is not None and slots <= encoder.chunk_size:
+        # One chunk needs no loop, and then runs beside the other sets' work.
+        rows, shape = batch * length, encoder.embedding_shape
+        points = chunking.rounded_up(points, encoder.chunk_size, owner=rows)
+        total = tf.math.segment_sum(encoder.embed(points), points.owner)
+        total = tf.pad(total, [[0, rows + 1 - tf.shape(total)[0]]] + [[0, 0]] * len(shape))
+        return tf.reshape(tf.split(total, [rows, 1])[0], [rows, *shape])
+
     def embed(part: slice) -> tf.Tensor:
         return encoder.embed(Points(*(field[part] for field in points)))
 
@@ -40,5 +48,6 @@ def sum_embeddings(encoder: Encoder, sets: Sets) -> tf.Tensor:
         total = chunking.fold(add_chunk, zeros, size, encoder.chunk_size)
     if slots is not None and slots <= _CHUNKS_KEPT * encoder.chunk_size:
         return total
-    sources = chunking.weight_sources(encoder, derived)
+    # A time code in x may be learned.
+    sources = [points.x, *chunking.weight_sources(encoder, derived)]
     return with_gradient(total, sources, pull_back)

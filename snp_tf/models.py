@@ -1,9 +1,16 @@
 """Builds models from their configs."""
 
-from snp_tf.configs import TGQNConfig
-from snp_tf.layers.conv_draw import ConvDraw
+from collections.abc import Callable
+from typing import Any
+
+from snp_tf.configs import Config, SNPConfig, TGQNConfig
+from snp_tf.layers import sums
+from snp_tf.layers.clocks import ActionClock, NoClock, StepClock
+from snp_tf.layers.conv_draw import ConvDraw, StaticConvDraw
 from snp_tf.layers.recurrences import BackwardEvidence, ConvTransition
+from snp_tf.layers.regression import GaussianLatent, MLPDecoder, TwoLSTMs
 from snp_tf.layers.renderer import Renderer
+from snp_tf.layers.set_mlp import SetMLP, average
 from snp_tf.layers.tower import Tower
 from snp_tf.process import Process
 
@@ -12,17 +19,72 @@ def _tgqn(config: TGQNConfig) -> Process:
     side, width = config.grid_size, config.kernel_size
     code_and_action = config.tower_depth + config.action_size
     return Process(
-        Tower(config),
+        NoClock(),
+        Tower(config, config.viewpoint_size, learned_offset=True),
         ConvTransition(side, code_and_action, config.z_depth, config.transition_depth, width),
         BackwardEvidence(side, code_and_action, config.evidence_depth, width),
-        ConvDraw(config),
-        Renderer(config),
+        ConvDraw(
+            config,
+            code_and_action,
+            config.evidence_depth + config.action_size,
+            config.transition_depth,
+        ),
+        Renderer(config, config.viewpoint_size, config.transition_depth),
     )
 
 
-_BUILDERS = {"tgqn": _tgqn}
+def _gqn(config: TGQNConfig) -> Process:
+    clock = ActionClock(config.action_size, 32) if config.action_size else StepClock(0, 1 / 50)
+    x_size = config.viewpoint_size + clock.code_size
+    # An offset would pile up in the running sum.
+    tower = Tower(config, x_size, learned_offset=False)
+    return Process(
+        clock,
+        tower,
+        sums.RunningSum(tower.embedding_shape),
+        sums.whole_episode,
+        StaticConvDraw(config),
+        Renderer(config, x_size, h_depth=0),
+        z_spans_episode=True,
+    )
 
 
-def build(config: TGQNConfig) -> Process:
+def _snp(config: SNPConfig) -> Process:
+    point_size = config.x_size + config.y_size
+    return Process(
+        NoClock(),
+        SetMLP(point_size, config.width, layers=3),
+        TwoLSTMs(config.width),
+        sums.this_step,
+        GaussianLatent(config.width, recurrent=True),
+        MLPDecoder(config.x_size, config.y_size, config.width),
+        context_encoder=SetMLP(point_size, config.width, layers=6),
+    )
+
+
+def _np(config: SNPConfig) -> Process:
+    clock = StepClock(0.25, 0.5 / config.time_span)
+    x_size = config.x_size + clock.code_size
+    point_size = x_size + config.y_size
+    return Process(
+        clock,
+        SetMLP(point_size, config.width, layers=3),
+        sums.RunningSum((2 * (config.width + 1),), read=lambda code: average(code, paths=2)),
+        sums.steps_so_far,
+        GaussianLatent(config.width, recurrent=False),
+        MLPDecoder(x_size, config.y_size, config.width),
+        context_encoder=SetMLP(point_size, config.width, layers=6),
+    )
+
+
+_BUILDERS: dict[str, Callable[[Any], Process]] = {
+    "tgqn": _tgqn,
+    "gqn": _gqn,
+    "snp": _snp,
+    "np": _np,
+}
+
+
+def build(config: Config) -> Process:
     """A model with fresh weights. `keras.utils.set_random_seed` makes them repeatable."""
     return _BUILDERS[config.model](config)

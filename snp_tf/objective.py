@@ -8,7 +8,7 @@ from snp_tf.decoding import log_likelihood
 from snp_tf.episode import Episode, Points
 from snp_tf.layers.hoisting import hoisted
 from snp_tf.process import Drives, Process
-from snp_tf.shapes import repeat_rows, sizes
+from snp_tf.shapes import merge_time, repeat_rows, sizes
 from snp_tf.support import seeds
 from snp_tf.support.seeds import Stream
 
@@ -19,10 +19,12 @@ class Passes(NamedTuple):
     Attributes:
         noise: [K * B, T, ...] standard normal.
         use_posterior: [K * B, T] bool.
+        scorer: [K * B, T], a permutation of the steps: whose z reconstructs each step's targets.
     """
 
     noise: tf.Tensor
     use_posterior: tf.Tensor
+    scorer: tf.Tensor
 
 
 class Terms(NamedTuple):
@@ -44,7 +46,12 @@ def draw_passes(
         streams.append(Stream.DROPOUT_NOISE)
     keys = tf.concat([seeds.derive(seed, stream) for stream in streams], 0)
     noise = seeds.draw(tf.random.stateless_normal, keys, [length, *model.noise_shape])
-    return Passes(noise, tf.concat(masks, 0))
+    if model.z_spans_episode:
+        scorer_keys = seeds.derive(seed, Stream.SCORER)
+        scorer = tf.argsort(seeds.draw(tf.random.stateless_uniform, scorer_keys, [length]))
+    else:
+        scorer = repeat_rows(tf.range(length)[None], sizes(seed)[0])
+    return Passes(noise, tf.concat(masks, 0), repeat_rows(scorer, len(streams)))
 
 
 def negative_elbo(
@@ -58,17 +65,26 @@ def negative_elbo(
     rows = sizes(passes.noise)[0]
     count = rows // batch
     with hoisted(model):
+        episode = model.stamped(episode)
         drives = model.observe(episode.context, episode.action, episode.target)
-        drives = Drives(*(repeat_rows(drive, count) for drive in drives))
+        drives = Drives(*(None if d is None else repeat_rows(d, count) for d in drives))
         trajectory = model.unroll(drives, passes.noise, passes.use_posterior)
         targets = _scored_targets(episode, passes, count)
-        total, by_target = log_likelihood(model.decoder, trajectory.h, trajectory.z, targets)
+        total, by_target = log_likelihood(
+            model.decoder, trajectory.h, trajectory.z, targets, bool(model.clock.weights)
+        )
     by_step = tf.math.unsorted_segment_sum(by_target, targets.owner, rows * length)
-    terms = Terms(*(tf.reshape(term, [count, batch, length]) for term in (by_step, trajectory.kl)))
-    return kl_weight * tf.reduce_sum(trajectory.kl) - total, terms
+    kl = trajectory.kl()
+    terms = Terms(*(tf.reshape(term, [count, batch, length]) for term in (by_step, kl)))
+    return kl_weight * tf.reduce_sum(kl) - total, terms
 
 
 def _scored_targets(episode: Episode, passes: Passes, count: tf.Tensor | int) -> Points:
     """The targets of every pass's posterior steps. Those of prior steps are never decoded."""
     target = tf.nest.map_structure(lambda field: repeat_rows(field, count), episode.target)
-    return target._replace(count=tf.where(passes.use_posterior, target.count, 0)).packed()
+    scored = tf.gather(passes.use_posterior, passes.scorer, batch_dims=1)
+    points = target._replace(count=tf.where(scored, target.count, 0)).packed()
+    step = points.owner % sizes(scored)[1]
+    return points._replace(
+        owner=points.owner - step + tf.gather(merge_time(passes.scorer), points.owner)
+    )

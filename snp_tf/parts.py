@@ -1,4 +1,4 @@
-"""The five seams of a Sequential Neural Process. A model is one Keras layer for each.
+"""The seams of a Sequential Neural Process. A model has one part for each.
 
 Every recurrent part has a `drive` method for its work that does not depend on earlier steps. That
 runs once over all steps of all episodes, with B * T rows; the loop gets it back a step at a time.
@@ -12,6 +12,20 @@ import tensorflow_probability as tfp
 from snp_tf.episode import Points
 
 
+class Clock(Protocol):
+    """Gives each step a time code, which is appended to every x of that step.
+
+    Its state starts as `state_size` zeros, and its first `code_size` numbers are the code.
+    """
+
+    code_size: int
+    state_size: int
+    weights: list
+
+    def run(self, action: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
+        """Actions [B, T, A] and the state before them -> the state at each step, [B, T, S]."""
+
+
 class Encoder(Protocol):
     """Turns sets into codes. Sums make it blind to order, and make a union of sets an addition."""
 
@@ -19,10 +33,10 @@ class Encoder(Protocol):
     chunk_size: int
 
     def embed(self, points: Points) -> tf.Tensor:
-        """[P, ...]: what each point adds to its set's sum. A mean needs a channel of ones here."""
+        """[P, ...]: what each point adds to its set's sum."""
 
-    def pool(self, total: tf.Tensor) -> tf.Tensor:
-        """[rows, ...] sums -> [rows, ...] codes. An empty set's sum is zero."""
+    def pool(self, total: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+        """Sums [rows, ...] of `count` [rows] points -> codes. An empty set's sum is zero."""
 
 
 class Dynamics(Protocol):
@@ -48,11 +62,11 @@ class Evidence(Protocol):
 
 
 class Draw(NamedTuple):
-    """z [B, ...], with KL(q || p) and log p(z) - log q(z), each [B] and 0 for a draw from p."""
+    """z [B, ...], with the statistics of its prior and of the Gaussian that it was drawn from."""
 
     z: tf.Tensor
-    kl: tf.Tensor
-    log_ratio: tf.Tensor
+    prior: tf.Tensor
+    used: tf.Tensor
 
 
 class Latent(Protocol):
@@ -61,7 +75,8 @@ class Latent(Protocol):
     def initial_z(self, batch: tf.Tensor | int) -> tf.Tensor:
         """z before the first step. A step's standard normal noise has this shape too."""
 
-    def prior_drive(self, context: tf.Tensor, action: tf.Tensor) -> tf.Tensor: ...
+    def prior_drive(self, context: tf.Tensor, action: tf.Tensor) -> tf.Tensor | None:
+        """None if the prior reads h alone."""
 
     def posterior_drive(self, evidence: tf.Tensor, action: tf.Tensor) -> tf.Tensor: ...
 
@@ -69,7 +84,7 @@ class Latent(Protocol):
         self,
         h: tf.Tensor,
         noise: tf.Tensor,
-        prior_drive: tf.Tensor,
+        prior_drive: tf.Tensor | None,
         posterior_drive: tf.Tensor | None = None,
         use_posterior: tf.Tensor | None = None,
     ) -> Draw:

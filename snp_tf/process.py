@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from snp_tf import gaussians
 from snp_tf.encoding import sum_embeddings
-from snp_tf.episode import Sets
-from snp_tf.parts import Decoder, Draw, Dynamics, Encoder, Evidence, Latent
-from snp_tf.shapes import merge_time, sizes, split_time, swap_time
+from snp_tf.episode import Episode, Sets
+from snp_tf.looping import scan
+from snp_tf.parts import Clock, Decoder, Draw, Dynamics, Encoder, Evidence, Latent
+from snp_tf.shapes import merge_time, sizes, split_time
 
 
 class State(NamedTuple):
@@ -29,34 +31,57 @@ class Drives(NamedTuple):
     """The data as the recurrence reads it, [B, T, ...]. Without targets there is no `posterior`."""
 
     dynamics: tf.Tensor
-    prior: tf.Tensor
+    prior: tf.Tensor | None
     posterior: tf.Tensor | None = None
 
 
 class Trajectory(NamedTuple):
-    """h and z [B, T, ...]; kl and log_ratio [B, T], as in `Draw`; and the state after step T."""
+    """The state after step T, with h and the fields of each step's `Draw`, [B, T, ...].
 
+    A step that drew from the prior compares it with itself, so its `kl` and `log_ratio` are zero.
+    """
+
+    final: State
     h: tf.Tensor
     z: tf.Tensor
-    kl: tf.Tensor
-    log_ratio: tf.Tensor
-    final: State
+    prior: tf.Tensor
+    used: tf.Tensor
+
+    def kl(self) -> tf.Tensor:
+        """KL(q || p), [B, T]."""
+        return gaussians.distribution(self.used).kl_divergence(gaussians.distribution(self.prior))
+
+    def log_ratio(self) -> tf.Tensor:
+        """log p(z) - log q(z), [B, T]."""
+        p, q = map(gaussians.distribution, (self.prior, self.used))
+        return p.log_prob(self.z) - q.log_prob(self.z)
 
 
 class Process(keras.layers.Layer):
-    """A Sequential Neural Process. Call its methods within `hoisted(model)` for speed."""
+    """A Sequential Neural Process. Call its methods within `hoisted(model)` for speed.
+
+    The encoder and the decoder take an x that `stamp` has given its time code.
+
+    Args:
+        context_encoder: reads the context alone. Its code is appended to that of `encoder`.
+        z_spans_episode: whether training scores each z on the targets of any step.
+    """
 
     def __init__(
         self,
+        clock: Clock,
         encoder: Encoder,
         dynamics: Dynamics,
         evidence: Evidence,
         latent: Latent,
         decoder: Decoder,
+        context_encoder: Encoder | None = None,
+        z_spans_episode: bool = False,
     ) -> None:
         super().__init__()
-        self.encoder, self.dynamics, self.evidence = encoder, dynamics, evidence
+        self.clock, self.encoder, self.dynamics, self.evidence = clock, encoder, dynamics, evidence
         self.latent, self.decoder = latent, decoder
+        self.context_encoder, self.z_spans_episode = context_encoder, z_spans_episode
 
     @property
     def noise_shape(self) -> list[int]:
@@ -66,16 +91,36 @@ class Process(keras.layers.Layer):
     def initial_state(self, batch: tf.Tensor | int) -> State:
         return State(self.dynamics.initial_state(batch), self.latent.initial_z(batch))
 
+    def times(self, action: tf.Tensor) -> tf.Tensor:
+        """The clock's state at each step from the first, [B, T, S]."""
+        return self.clock.run(action, tf.zeros([sizes(action)[0], self.clock.state_size]))
+
+    def stamp(self, x: tf.Tensor, times: tf.Tensor) -> tf.Tensor:
+        """Appends its step's time code to each x [B, T, N, Dx]."""
+        if not (size := self.clock.code_size):
+            return x
+        codes = tf.broadcast_to(times[:, :, None, :size], [*sizes(x)[:3], size])
+        return tf.concat([x, codes], -1)
+
+    def stamped(self, episode: Episode) -> Episode:
+        times = self.times(episode.action)
+        context, target = (sets._replace(x=self.stamp(sets.x, times)) for sets in episode[:2])
+        return Episode(context, target, episode.action)
+
     def observe(self, context: Sets, action: tf.Tensor, target: Sets | None = None) -> Drives:
         """Does all the work that does not depend on earlier steps, in one batch of B * T rows."""
-        actions, context_total = merge_time(action), sum_embeddings(self.encoder, context)
-        code = self.encoder.pool(context_total)
+        actions, count = merge_time(action), merge_time(context.count)
+        context_total = sum_embeddings(self.encoder, context)
+        code = self.encoder.pool(context_total, count)
+        if other := self.context_encoder:
+            code = tf.concat([code, other.pool(sum_embeddings(other, context), count)], -1)
         drives = [self.dynamics.drive(code, actions), self.latent.prior_drive(code, actions)]
         if target is not None:
-            observed = self.encoder.pool(context_total + sum_embeddings(self.encoder, target))
+            total = context_total + sum_embeddings(self.encoder, target)
+            observed = self.encoder.pool(total, count + merge_time(target.count))
             evidence = self.evidence(split_time(observed, like=action), action)
             drives.append(self.latent.posterior_drive(merge_time(evidence), actions))
-        return Drives(*(split_time(drive, like=action) for drive in drives))
+        return Drives(*(None if d is None else split_time(d, like=action) for d in drives))
 
     def step(
         self,
@@ -83,12 +128,12 @@ class Process(keras.layers.Layer):
         drives: Drives,
         noise: tf.Tensor,
         use_posterior: tf.Tensor | None = None,
-    ) -> tuple[Draw, State]:
-        """Advances one time step. Every argument is [B, ...]."""
+    ) -> tuple[State, tf.Tensor, Draw]:
+        """Advances one time step, and also returns its h. Every argument is [B, ...]."""
         memory = self.dynamics.step(drives.dynamics, state.z, state.memory)
         h = self.dynamics.output(memory)
         draw = self.latent.draw(h, noise, drives.prior, drives.posterior, use_posterior)
-        return draw, State(memory, draw.z)
+        return State(memory, draw.z), h, draw
 
     def unroll(
         self,
@@ -98,21 +143,11 @@ class Process(keras.layers.Layer):
         state: State | None = None,
     ) -> Trajectory:
         """Runs `step` over [B, T, ...] inputs, from `state` or from the start."""
-        batch = sizes(noise)[0]
-        state = state or self.initial_state(batch)
-        inputs = (drives, noise, use_posterior)
-        # tf.scan cannot slice a None, so the loop is given the tensors only.
-        leaves = tf.nest.flatten(inputs)
-        present = {i: swap_time(leaf) for i, leaf in enumerate(leaves) if leaf is not None}
 
-        def advance(last: tuple, now: dict[int, tf.Tensor]) -> tuple:
-            arguments = tf.nest.pack_sequence_as(inputs, [now.get(i) for i in range(len(leaves))])
-            draw, state = self.step(last[0], *arguments)
-            return state, self.dynamics.output(state.memory), draw.kl, draw.log_ratio
+        def advance(state: State, now: tuple) -> tuple:
+            state, h, draw = self.step(state, *now)
+            return state, [h, *draw]
 
-        start = state, self.dynamics.output(state.memory), tf.zeros([batch]), tf.zeros([batch])
-        states, h, kl, log_ratio = tf.scan(advance, present, start)
-        final = tf.nest.map_structure(lambda stacked: stacked[-1], states)
-        return Trajectory(
-            swap_time(h), swap_time(states.z), swap_time(kl), swap_time(log_ratio), final
-        )
+        state = state or self.initial_state(sizes(noise)[0])
+        final, stacked = scan(advance, state, (drives, noise, use_posterior), outputs=4)
+        return Trajectory(final, *stacked)

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from snp_tf import models
-from snp_tf.configs import CONFIGS, TGQNConfig
+from snp_tf.configs import CONFIGS, Config
 from snp_tf.process import Process
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import Format
@@ -26,14 +26,14 @@ class Run:
         self.settings_path = self.folder / "config.json"
         self.checkpoints = self.folder / "checkpoints"
 
-    def read_settings(self) -> tuple[TGQNConfig, dict[str, Any]]:
+    def read_settings(self) -> tuple[Config, dict[str, Any]]:
         """The model's config, and the settings that it was last trained with."""
         if not self.settings_path.is_file():
             raise UserError(f"{self.folder} is not a run folder: it has no config.json.")
         with FORMAT.reading(self.settings_path) as content:
             return CONFIGS[content["model"]["model"]](**content["model"]), dict(content["training"])
 
-    def write_settings(self, config: TGQNConfig, training: Mapping[str, Any]) -> None:
+    def write_settings(self, config: Config, training: Mapping[str, Any]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         FORMAT.write(
             self.settings_path, {"model": dataclasses.asdict(config), "training": training}
@@ -64,7 +64,7 @@ class Run:
             raise UserError(f"The checkpoint {path} is missing or damaged.") from error
         return True
 
-    def load_model(self) -> tuple[TGQNConfig, Process]:
+    def load_model(self) -> tuple[Config, Process]:
         """The model, with the weights of the newest checkpoint."""
         config, _ = self.read_settings()
         model = models.build(config)

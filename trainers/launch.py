@@ -7,55 +7,61 @@ from typing import Any
 import tensorflow as tf
 
 from data_pipelines import reader
-from data_pipelines.episode_set import EpisodeSet, open_set
+from data_pipelines.episode_set import open_set
 from data_pipelines.generation import GeneratedSet
-from data_pipelines.regimes import SplitSettings
+from data_pipelines.regimes import SplitSettings, usual_regime
 from data_pipelines.worlds import WorldSettings
 from snp_tf import models
-from snp_tf.configs import TGQNConfig
+from snp_tf.configs import Config
 from snp_tf.runs import Run
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import describe_changes
-from trainers import loop
+from trainers import loop, schedules
 from trainers.devices import mirrored_strategy
+from trainers.fit import check_fit
 from trainers.journal import METRICS_FILE
 from trainers.learner import Learner
 from trainers.preview import Preview
 from trainers.settings import Placement, TrainingSettings
 
 
-def launch(config_type: type[TGQNConfig], given: dict[str, Any]) -> None:
+def launch(config_type: type[Config], given: dict[str, Any], defaults: dict[str, Any]) -> None:
     """`given` holds settings by name. The others are the run's stored ones, or the defaults."""
     placement = Placement.pick(given)
     strategy, run = mirrored_strategy(placement.replicas), Run(placement.workdir)
-    values = _with_stored(run, given)
-    settings, split = TrainingSettings.pick(values), SplitSettings.pick(values)
-    world = WorldSettings.pick(values)
-    data = open_set(settings.data) if settings.data else GeneratedSet(run.folder / "data", world)
-    config = config_type.pick(config_type.sizes_for(data.manifest.item_shapes) | values)
-    _check_fit(config, data)
-    split.check_views(data.manifest.views)
+    values = defaults | _with_stored(run, config_type, given)
+    settings = TrainingSettings.pick(values)
+    if settings.data:
+        data = open_set(settings.data)
+    else:
+        data = GeneratedSet(run.folder / "data", WorldSettings.pick(values))
+    manifest = data.manifest
+    split = SplitSettings.pick({"regime": usual_regime(manifest.source)} | values)
+    config = config_type.pick(config_type.sizes_for(manifest.item_shapes, manifest.length) | values)
+    check_fit(config, data)
+    if not manifest.count("train"):
+        raise UserError(f"The data in {data.folder} has no training episodes.")
+    split.check_views(manifest.views)
     data.verify()
     learner = Learner(lambda: models.build(config), settings, strategy)
     learner.restore(run)
     progress = learner.progress
-    if progress.step >= settings.steps:
-        print(f"{run.folder} is at step {progress.step} already. Raise --steps to train further.")
+    if limit := schedules.limit_reached(settings, progress):
+        print(f"{run.folder} is at step {progress.step} already. Raise --{limit} to train further.")
         return
 
     parts = (settings.steps - progress.step) * settings.batch_size // learner.part_size
     stream = reader.training_batches(
         data, split, learner.part_size, settings.seed, progress.episodes, parts
     )
-    training = {
-        name: value
-        for group in ([settings, split] if settings.data else [settings, split, world])
-        for name, value in dataclasses.asdict(group).items()
-        if not hasattr(config, name)
-    }
-    run.write_settings(config, training)
+    training = dataclasses.asdict(settings) | dataclasses.asdict(split)
+    if not settings.data:
+        training |= {name: v for name, v in manifest.source.items() if not hasattr(config, name)}
+    # So that the run can be evaluated where its data is not.
+    trained_on = {"source": manifest.source, "length": manifest.length}
+    run.write_settings(config, training | {"trained_on": trained_on})
     size = sum(weight.shape.num_elements() for weight in learner.model.weights)
-    print(f"Training {size:,} weights from step {progress.step} on {data.manifest.summary()}.")
+    print(f"Training {size:,} weights from step {progress.step} on {manifest.summary()}.")
     try:
         loop.train(learner, iter(stream), run, Preview(learner.model, data, split.regime))
     except tf.errors.ResourceExhaustedError as error:
@@ -69,7 +75,7 @@ def launch(config_type: type[TGQNConfig], given: dict[str, Any]) -> None:
     print(f"{run.folder} is at step {progress.step}.")
 
 
-def _with_stored(run: Run, given: dict[str, Any]) -> dict[str, Any]:
+def _with_stored(run: Run, config_type: type[Config], given: dict[str, Any]) -> dict[str, Any]:
     if given.get("data"):
         given = given | {"data": str(Path(given["data"]).resolve())}
     if not run.settings_path.exists():
@@ -77,6 +83,8 @@ def _with_stored(run: Run, given: dict[str, Any]) -> dict[str, Any]:
             raise UserError(f"{run.folder} holds results but no config.json. Choose a new folder.")
         return given
     config, training = run.read_settings()
+    if not isinstance(config, config_type):
+        raise UserError(f"{run.folder} holds a {config.model} model, which the other trainer made.")
     if changes := describe_changes(dataclasses.asdict(config), given):
         raise UserError(
             f"{run.folder} holds a different model, with {changes}. Choose a new --workdir, or "
@@ -85,13 +93,3 @@ def _with_stored(run: Run, given: dict[str, Any]) -> dict[str, Any]:
     if changes := describe_changes({"optimizer": TrainingSettings.pick(training).optimizer}, given):
         raise UserError(f"{run.folder} holds the state of {changes}. Choose a new --workdir.")
     return training | dataclasses.asdict(config) | given
-
-
-def _check_fit(config: TGQNConfig, data: EpisodeSet) -> None:
-    found = data.manifest.item_shapes
-    if found != config.data_shapes:
-        changes = describe_changes(config.sizes_for(found), dataclasses.asdict(config))
-        detail = changes or f"y of shape {list(found['y'])}, which is not a square RGB picture"
-        raise UserError(f"The data in {data.folder} does not fit the model: it has {detail}.")
-    if not data.manifest.count("train"):
-        raise UserError(f"The data in {data.folder} has no training episodes.")

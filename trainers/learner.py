@@ -46,10 +46,8 @@ class Learner:
     def update(self, parts: Sequence[Batch]) -> dict[str, float]:
         """Makes one update from `batch_size / part_size` parts, and returns its figures."""
         settings, progress = self.settings, self.progress
-        alpha, rate = (
-            schedules.alpha(settings, progress),
-            schedules.learning_rate(settings, progress.step),
-        )
+        alpha = schedules.alpha(settings, progress)
+        rate = schedules.learning_rate(settings, progress)
         kl_weight = schedules.kl_weight(settings, progress.step)
         self._optimizer.learning_rate = rate
         remaining, total = iter(parts), None

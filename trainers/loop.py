@@ -9,15 +9,16 @@ from snp_cli.progress import progress_bar
 from snp_tf.runs import Run
 from trainers.journal import Journal
 from trainers.learner import Learner
+from trainers.schedules import limit_reached
 
 
 def train(learner: Learner, parts: Iterator[Batch], run: Run, preview: Callable[[], dict]) -> None:
-    """Updates until `steps` is reached. The last step is always logged and saved."""
+    """Updates until `steps` or `minutes` is reached. The last step is always logged and saved."""
     settings, progress = learner.settings, learner.progress
     journal = Journal(run.folder, progress.step)
     recent: list[dict[str, float]] = []
     with progress_bar(settings.steps, "step", initial=progress.step) as bar:
-        while progress.step < settings.steps:
+        while not limit_reached(settings, progress):
             start = time.perf_counter()
             batch = [next(parts) for _ in range(settings.batch_size // learner.part_size)]
             waited = time.perf_counter() - start
@@ -28,7 +29,7 @@ def train(learner: Learner, parts: Iterator[Batch], run: Run, preview: Callable[
             bar.set_postfix(loss=f"{figures['loss']:.5g}", refresh=False)
             bar.update()
 
-            last = progress.step == settings.steps
+            last = limit_reached(settings, progress)
             if last or progress.step % settings.log_every == 0:
                 means = {name: statistics.fmean(row[name] for row in recent) for name in recent[0]}
                 journal.log(progress.step, {"seconds": progress.seconds, **means})

@@ -25,8 +25,11 @@ class Preview:
         """Each picture has a column per step, and rows of context, then truth, then prediction."""
         for episode, seed in reader.held_out_batches(self._data, self._split, _EPISODES).take(1):
             context, target, action = episode
-            mean, _ = self._rollout(context, action, target.x, seed)
-            views = np.concatenate([context.y, target.y, to_bytes(mean.numpy())], axis=2)
+            mean = self._rollout(context, action, target.x, seed).mean
             mse = squared_errors(mean, target).sum() / target.count.numpy().sum()
-            return {"held_out/rollouts": mosaic(views.swapaxes(1, 2)), "held_out/mse": float(mse)}
+            figures: dict[str, float | np.ndarray] = {"held_out/mse": float(mse)}
+            if target.y.dtype == tf.uint8:
+                views = np.concatenate([context.y, target.y, to_bytes(mean.numpy())], axis=2)
+                figures["held_out/rollouts"] = mosaic(views.swapaxes(1, 2))
+            return figures
         return {}

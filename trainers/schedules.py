@@ -41,10 +41,18 @@ def alpha(settings: TrainingSettings, progress: Progress) -> int:
     return int(settings.dropout_from == "plateau" and progress.plateau_reached)
 
 
-def learning_rate(settings: TrainingSettings, step: int) -> float:
-    """Held for the first half of `decay_steps`, then falling in a straight line."""
-    left = 2 * (1 - step / settings.decay_steps) if settings.decay_steps else 1.0
-    return settings.learning_rate * min(1.0, max(_FINAL_RATE, left))
+def limit_reached(settings: TrainingSettings, progress: Progress) -> str | None:
+    """The name of the setting that ends the run, once one does."""
+    if progress.step >= settings.steps:
+        return "steps"
+    return "minutes" if 0 < 60 * settings.minutes <= progress.seconds else None
+
+
+def learning_rate(settings: TrainingSettings, progress: Progress) -> float:
+    """Held for the first half of `decay_steps` and of `minutes`, then falling in a line."""
+    spans = [(progress.step, settings.decay_steps), (progress.seconds, 60 * settings.minutes)]
+    done = max((spent / span for spent, span in spans if span), default=0.0)
+    return settings.learning_rate * min(1.0, max(_FINAL_RATE, 2 * (1 - done)))
 
 
 def kl_weight(settings: TrainingSettings, step: int) -> float:

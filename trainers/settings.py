@@ -18,6 +18,9 @@ class Placement(Settings):
 class TrainingSettings(Settings):
     data: str = setting("", "Folder of episodes. Without it, the world is generated in the run.")
     steps: int = setting(200_000, "The total of updates to reach.")
+    minutes: float = setting(
+        0.0, "If set, the training time to stop at, and decay the rate over.", 0
+    )
     batch_size: int = setting(4, "Episodes in an update, over all replicas and parts.", 1, 4096)
     accumulate: int = setting(1, "Parts to compute a batch in, to save memory.", 1, 4096)
     seed: int = setting(0, "Seed of every random draw.", 0)

@@ -1,4 +1,4 @@
-"""Trains a Temporal GQN. Run it again to resume.
+"""Trains a Temporal GQN, or with --model=gqn its baseline. Run it again to resume.
 
     python -m trainers.tgqn --preset=demo --workdir=RUN [--data=DATA]
 
@@ -6,26 +6,25 @@
 with one flag a line. Later flags override earlier ones. A resumed run remembers its flags.
 """
 
-from pathlib import Path
 from typing import Any
 
 from data_pipelines.regimes import SplitSettings
 from data_pipelines.worlds import WorldSettings
 from snp_cli.command import Command
 from snp_tf.configs import TGQNConfig
+from trainers.presets import SCENE_PRESETS
 from trainers.settings import Placement, TrainingSettings
 
-PRESETS = Path(__file__).parent / "configs"
 GROUPS = [Placement, TrainingSettings, SplitSettings, TGQNConfig, WorldSettings]
 
 
 def train(given: dict[str, Any]) -> None:
     from trainers.launch import launch
 
-    launch(TGQNConfig, given)
+    launch(TGQNConfig, given, defaults={})
 
 
-main = Command(__doc__, GROUPS, train, required=["workdir"], presets=PRESETS)
+main = Command(__doc__, GROUPS, train, required=["workdir"], presets=SCENE_PRESETS)
 
 if __name__ == "__main__":
     main()

@@ -1,25 +1,28 @@
-"""Simulated worlds. They use NumPy alone, and yield views that are not yet split into sets."""
+"""Simulated worlds. They do not use TensorFlow, and yield views not yet split into sets."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Mapping
+from inspect import signature
+from typing import Any, Self
 
 import numpy as np
 
+from data_pipelines.worlds.base import World
 from data_pipelines.worlds.color_shapes import ColorShapes
+from data_pipelines.worlds.gp import GaussianProcess
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import Settings, setting
 
 SPLITS = ("train", "test")
-_MOST_PIXELS = 2**27
+_MOST_NUMBERS = 2**27
 
 
-class World(Protocol):
-    def episode(self, rng: np.random.Generator, length: int, views: int) -> dict[str, np.ndarray]:
-        """x [length, views, Dx], y [length, views, ...] and action [length, A]."""
-
-
-WORLDS: dict[str, Callable[[int], World]] = {"color_shapes": ColorShapes}
+# Each takes those of `_OPTIONS` that apply to it, by name.
+WORLDS: dict[str, Callable[..., World]] = {
+    "color_shapes": ColorShapes,
+    "gp": GaussianProcess,
+}
+_OPTIONS = ("image_size", "jitter", "task")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,17 +32,45 @@ class WorldSettings(Settings):
     world: str = setting("color_shapes", "Which world to simulate.", choices=WORLDS)
     episodes: int = setting(1000, "Episodes in all, the held-out ones included.", 1, 10**7)
     held_out: int = setting(0, "Episodes in the test split; 0 takes a tenth, up to 256.", 0)
-    length: int = setting(10, "Time steps in an episode.", 1, 10_000)
-    views: int = setting(20, "Views at each time step.", 1, 10_000)
+    length: int = setting(10, "Time steps in an episode. For gp, the task's: 20 or 50.", 1, 10_000)
+    views: int = setting(20, "Views at each time step. For gp, 100 points.", 1, 10_000)
     image_size: int = setting(64, "Side of a view in pixels. The world scales with it.", 8, 512)
+    jitter: bool = setting(False, "Add noise to every move, in a 3D world.")
+    task: str = setting("a", "The paper's regression task, in the gp world.", choices="abc")
     seed: int = setting(0, "Seed of every random draw.", 0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.held_out > self.episodes:
             raise UserError(f"held_out is {self.held_out}, but episodes is only {self.episodes}.")
-        if self.length * self.views * self.image_size**2 > _MOST_PIXELS:
-            raise UserError(f"length x views x image_size^2 must be at most {_MOST_PIXELS:,}.")
+        for name in _OPTIONS:
+            if name not in self._options and getattr(self, name) != getattr(WorldSettings, name):
+                raise UserError(f"{name} does not apply to the {self.world} world.")
+        # The work of a curve grows with the square of its points.
+        pictures = "image_size" in self._options
+        per_view, name = (self.image_size**2, "image_size^2") if pictures else (self.views, "views")
+        if self.length * self.views * per_view > _MOST_NUMBERS:
+            raise UserError(f"length x views x {name} must be at most {_MOST_NUMBERS:,}.")
+
+    @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> Self:
+        """The gp world has sizes of its own by default."""
+        if values.get("world") == "gp":
+            values = {"length": 50 if values.get("task") == "c" else 20, "views": 100, **values}
+        return super().pick(values)
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in signature(WORLDS[self.world]).parameters}
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """The settings that apply to this world."""
+        unused = set(_OPTIONS) - set(self._options)
+        return {name: v for name, v in dataclasses.asdict(self).items() if name not in unused}
+
+    def make(self) -> World:
+        return WORLDS[self.world](**self._options)
 
     @property
     def counts(self) -> dict[str, int]:

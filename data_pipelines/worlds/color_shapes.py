@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from data_pipelines.worlds.base import World
+
 # Back to front. A change of colour swaps 0 with 1, 2 with 3, and 4 with 5.
 PALETTE = 255 * np.array(
     [(0, 0, 1), (0, 1, 1), (1, 0, 0), (1, 0, 1), (0, 1, 0), (1, 1, 0)], "uint8"
@@ -22,7 +24,7 @@ class Scene(NamedTuple):
     colour: np.ndarray
 
 
-class ColorShapes:
+class ColorShapes(World):
     """The world, scaled so that a view is `image_size` pixels wide."""
 
     def __init__(self, image_size: int) -> None:

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
-import tensorflow_probability as tfp
 
+from snp_tf import gaussians
 from snp_tf.configs import TGQNConfig
 from snp_tf.layers.conv import Conv, append
-from snp_tf.layers.conv_lstm import ConvLSTM, LSTMState, update
+from snp_tf.layers.conv_lstm import ConvLSTM
 from snp_tf.layers.hoisting import HoistingLayer
+from snp_tf.layers.lstm import LSTMState, update
 from snp_tf.parts import Draw
 from snp_tf.shapes import repeat_rows
 
@@ -18,25 +20,25 @@ from snp_tf.shapes import repeat_rows
 class _Chain(keras.layers.Layer):
     """The weights of one side: its ConvLSTM, and a head for the mean and log-variance."""
 
-    def __init__(self, config: TGQNConfig, code_depth: int, step_depth: int) -> None:
+    def __init__(
+        self, config: TGQNConfig, steady_depth: int, h_depth: int, step_depth: int
+    ) -> None:
         super().__init__()
         side, depth, width = config.grid_size, config.draw_depth, config.kernel_size
-        self.lstm = ConvLSTM(side, code_depth + config.action_size, step_depth, depth, width)
-        self.from_h = Conv(side, config.transition_depth, 4 * depth, width, use_bias=False, gain=1)
+        self.lstm = ConvLSTM(side, steady_depth, step_depth, depth, width)
+        if h_depth:
+            self.from_h = Conv(side, h_depth, 4 * depth, width, use_bias=False, gain=1)
         # Both sides start near a standard normal, so that the KL starts near zero.
         self.head = Conv(side, depth, 2 * config.latent_depth, width, gain=1e-4)
 
     def begin(
-        self, drive: tf.Tensor, h: tf.Tensor, first_feedback: tf.Tensor
+        self, drive: tf.Tensor, h: tf.Tensor | None, first_feedback: tf.Tensor
     ) -> tuple[LSTMState, Callable, Callable]:
         """The state after the first DRAW step, a function that takes the next, and the head."""
-        drive += self.from_h(h)
-        recurrent = self.lstm.recurrent.repeatable()
-
-        def advance(inputs: list[tf.Tensor], state: LSTMState) -> LSTMState:
-            return update(drive + recurrent(tf.concat([*inputs, state.hidden], -1)), state.cell)
-
-        return update(drive + first_feedback, self.lstm.start_cell), advance, self.head.repeatable()
+        if h is not None:
+            drive += self.from_h(h)
+        first = update(drive + first_feedback, self.lstm.start_cell)
+        return first, self.lstm.stepper(drive), self.head.repeatable()
 
 
 class ConvDraw(HoistingLayer):
@@ -48,20 +50,24 @@ class ConvDraw(HoistingLayer):
     With `posterior_offset`, the posterior's statistics are head_p(p^l) + head_q(q^l).
     """
 
-    def __init__(self, config: TGQNConfig) -> None:
+    def __init__(
+        self, config: TGQNConfig, prior_depth: int, posterior_depth: int, h_depth: int
+    ) -> None:
+        """The depths are those of (context, action), of (evidence, action) and of h."""
         super().__init__()
         self.steps, self.posterior_offset = config.draw_steps, config.posterior_offset
-        self.prior = _Chain(config, config.tower_depth, config.latent_depth)
+        self.prior = _Chain(config, prior_depth, h_depth, config.latent_depth)
         self.posterior = _Chain(
-            config, config.evidence_depth, config.latent_depth + config.draw_depth
+            config, posterior_depth, h_depth, config.latent_depth + config.draw_depth
         )
-        side = config.grid_size
-        self.start_z = self.add_weight((1, side, side, config.z_depth), "zeros")
+        shape = (1, config.grid_size, config.grid_size, config.z_depth)
+        # Only a transition would read it, and there is none without an h.
+        self.start_z = self.add_weight(shape, "zeros") if h_depth else np.zeros(shape, np.float32)
 
     def initial_z(self, batch: tf.Tensor | int) -> tf.Tensor:
         return repeat_rows(self.start_z, batch)
 
-    def prior_drive(self, context: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+    def prior_drive(self, context: tf.Tensor, action: tf.Tensor) -> tf.Tensor | None:
         return self.prior.lstm.steady(append(context, action))
 
     def posterior_drive(self, evidence: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
@@ -75,9 +81,9 @@ class ConvDraw(HoistingLayer):
 
     def draw(
         self,
-        h: tf.Tensor,
+        h: tf.Tensor | None,
         noise: tf.Tensor,
-        prior_drive: tf.Tensor,
+        prior_drive: tf.Tensor | None,
         posterior_drive: tf.Tensor | None = None,
         use_posterior: tf.Tensor | None = None,
     ) -> Draw:
@@ -96,23 +102,34 @@ class ConvDraw(HoistingLayer):
             used = from_p = head_p(p.hidden)
             if guided:
                 from_q = head_q(q.hidden) + (from_p if self.posterior_offset else 0.0)
-                used = tf.where(tf.reshape(use_posterior, [-1, 1, 1, 1]), from_q, from_p)
-            mean, scale = _mean_and_scale(used)
-            zs.append(mean + scale * step_noise)
+                used = gaussians.choose(use_posterior, from_q, from_p)
+            zs.append(gaussians.sample(used, step_noise))
             p_statistics.append(from_p)
             used_statistics.append(used)
-
-        # A row that drew from the prior compares it with itself, which gives exact zeros.
-        p_z, q_z, z = _gaussian(p_statistics), _gaussian(used_statistics), tf.stack(zs, 1)
-        return Draw(tf.concat(zs, -1), q_z.kl_divergence(p_z), p_z.log_prob(z) - q_z.log_prob(z))
+        return Draw(tf.concat(zs, -1), *map(gaussians.joint, (p_statistics, used_statistics)))
 
 
-def _mean_and_scale(statistics: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    mean, log_variance = tf.split(statistics, 2, axis=-1)
-    return mean, tf.exp(0.5 * log_variance)
+class StaticConvDraw(ConvDraw):
+    """The GQN's `Latent`. Its prior reads only h, the sum of the contexts so far.
 
+    Neither side reads the action, which reaches them through the time codes.
+    """
 
-def _gaussian(statistics: list[tf.Tensor]) -> tfp.distributions.Distribution:
-    """One distribution per row, over [L, side, side, latent_depth]."""
-    normal = tfp.distributions.Normal(*_mean_and_scale(tf.stack(statistics, 1)))
-    return tfp.distributions.Independent(normal, 4)
+    def __init__(self, config: TGQNConfig) -> None:
+        super().__init__(config, config.tower_depth, config.tower_depth, h_depth=0)
+
+    def prior_drive(self, context: tf.Tensor, action: tf.Tensor) -> None:
+        return None
+
+    def posterior_drive(self, evidence: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        return self.posterior.lstm.steady(evidence)
+
+    def draw(
+        self,
+        h: tf.Tensor | None,
+        noise: tf.Tensor,
+        prior_drive: tf.Tensor | None,
+        posterior_drive: tf.Tensor | None = None,
+        use_posterior: tf.Tensor | None = None,
+    ) -> Draw:
+        return super().draw(None, noise, self.prior.lstm.steady(h), posterior_drive, use_posterior)

@@ -1,25 +1,13 @@
 """The convolutional LSTM, split so that inputs which stay the same are convolved only once."""
 
-from typing import NamedTuple
+from collections.abc import Callable
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from snp_tf.layers.conv import Conv
+from snp_tf.layers.lstm import LSTMState, remembering_bias, update
 from snp_tf.shapes import repeat_rows
-
-
-class LSTMState(NamedTuple):
-    hidden: tf.Tensor
-    cell: tf.Tensor
-
-
-def update(gates: tf.Tensor, cell: tf.Tensor | float) -> LSTMState:
-    """c' = sigmoid(f) c + sigmoid(i) tanh(u) and h' = sigmoid(o) tanh(c'), from (i, f, o, u)."""
-    write, keep, show, candidate = tf.split(gates, 4, axis=-1)
-    cell = tf.sigmoid(keep) * cell + tf.sigmoid(write) * tf.tanh(candidate)
-    return LSTMState(tf.sigmoid(show) * tf.tanh(cell), cell)
 
 
 class ConvLSTM(keras.layers.Layer):
@@ -41,8 +29,7 @@ class ConvLSTM(keras.layers.Layer):
         super().__init__()
         self.steady = Conv(side, steady_depth, 4 * depth, width, gain=1)
         self.recurrent = Conv(side, step_depth + depth, 4 * depth, width, use_bias=False, gain=1)
-        # Start out remembering.
-        self.steady.bias.assign(np.repeat([0.0, 1.0, 0.0, 0.0], depth))
+        self.steady.bias.assign(remembering_bias(depth))
         if learned_start:
             self.start_hidden = self.add_weight((1, side, side, depth), "zeros")
             self.start_cell = self.add_weight((1, side, side, depth), "zeros")
@@ -56,4 +43,11 @@ class ConvLSTM(keras.layers.Layer):
         return self.recurrent(tf.concat([*inputs, state.hidden], -1))
 
     def step(self, drive: tf.Tensor, inputs: list[tf.Tensor], state: LSTMState) -> LSTMState:
-        return update(drive + self.feedback(inputs, state), state.cell)
+        return self.stepper(drive)(inputs, state)
+
+    def stepper(self, drive: tf.Tensor) -> Callable[[list[tf.Tensor], LSTMState], LSTMState]:
+        """`step` under one drive. Its calls, in one loop body, share the work of a gradient."""
+        recurrent = self.recurrent.repeatable()
+        return lambda inputs, state: update(
+            drive + recurrent(tf.concat([*inputs, state.hidden], -1)), state.cell
+        )

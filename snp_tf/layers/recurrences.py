@@ -4,8 +4,10 @@ import keras
 import tensorflow as tf
 
 from snp_tf.layers.conv import append
-from snp_tf.layers.conv_lstm import ConvLSTM, LSTMState
-from snp_tf.shapes import merge_time, sizes, split_time, swap_time
+from snp_tf.layers.conv_lstm import ConvLSTM
+from snp_tf.layers.lstm import LSTMState
+from snp_tf.looping import scan
+from snp_tf.shapes import merge_time, sizes, split_time
 
 
 class ConvTransition(keras.layers.Layer):
@@ -37,11 +39,11 @@ class BackwardEvidence(keras.layers.Layer):
         self.built = True
 
     def call(self, observed: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        def advance(state: LSTMState, drive: tf.Tensor) -> tuple:
+            state = self.lstm.step(drive, [], state)
+            return state, [state.hidden]
+
         drive = self.lstm.steady(append(merge_time(observed), merge_time(action)))
-        states = tf.scan(
-            lambda state, now: self.lstm.step(now, [], state),
-            swap_time(split_time(drive, like=action)),
-            self.lstm.initial_state(sizes(action)[0]),
-            reverse=True,
-        )
-        return swap_time(states.hidden)
+        start = self.lstm.initial_state(sizes(action)[0])
+        _, [hidden] = scan(advance, start, tf.reverse(split_time(drive, action), [1]), outputs=1)
+        return tf.reverse(hidden, [1])

@@ -6,7 +6,8 @@ import tensorflow_probability as tfp
 
 from snp_tf.configs import TGQNConfig
 from snp_tf.layers.conv import Conv, UpConv, as_maps, views_per_chunk
-from snp_tf.layers.conv_lstm import ConvLSTM, LSTMState, update
+from snp_tf.layers.conv_lstm import ConvLSTM
+from snp_tf.layers.lstm import LSTMState, update
 
 
 class Renderer(keras.layers.Layer):
@@ -15,23 +16,21 @@ class Renderer(keras.layers.Layer):
     d^k = ConvLSTM(h, z, viewpoint, encode(canvas^{k-1}); d^{k-1})
     canvas^k = canvas^{k-1} + paint(strokes(d^k))
 
-    Without canvas feedback, the `encode` term is left out.
+    Without canvas feedback, the `encode` term is left out, and with an `h_depth` of 0, h is.
     """
 
-    def __init__(self, config: TGQNConfig) -> None:
+    def __init__(self, config: TGQNConfig, x_size: int, h_depth: int) -> None:
         super().__init__()
         side, width = config.grid_size, config.kernel_size
         depth, canvas_depth = config.renderer_depth, config.canvas_depth
-        self.config = config
+        self.config, self.reads_h = config, h_depth > 0
         self.y_shape = (config.image_size, config.image_size, 3)
         self.chunk_size = views_per_chunk(side * side * 4 * depth)
 
-        scene_depth = config.transition_depth + config.z_depth
+        scene_depth = h_depth + config.z_depth
         fed_back = canvas_depth if config.canvas_feedback else 0
         self.lstm = ConvLSTM(side, scene_depth, fed_back, depth, width, learned_start=False)
-        self.from_viewpoint = Conv(
-            side, config.viewpoint_size, 4 * depth, width, use_bias=False, gain=1
-        )
+        self.from_viewpoint = Conv(side, x_size, 4 * depth, width, use_bias=False, gain=1)
         self.refine = Conv(side, depth, canvas_depth, width)
         self.enlarge = UpConv(side, canvas_depth, 2 * canvas_depth)
         self.paint = UpConv(2 * side, 2 * canvas_depth, 3, gain=1e-4)
@@ -44,7 +43,7 @@ class Renderer(keras.layers.Layer):
     ) -> tfp.distributions.Distribution:
         config = self.config
         # A scene's share of the gates is the same for all its views and all steps.
-        scenes = self.lstm.steady(tf.concat([h, z], -1))
+        scenes = self.lstm.steady(tf.concat([h, z], -1) if self.reads_h else z)
         viewpoints = self.from_viewpoint(as_maps(config.centred(x), config.grid_size))
         drive = tf.gather(scenes, owner) + viewpoints
         canvas = self._with_feedback(drive) if config.canvas_feedback else self._in_one_coat(drive)

@@ -14,7 +14,7 @@ class Tower(keras.layers.Layer):
     Images are [P, side, side, 3] and codes [rows, side / 4, side / 4, depth].
     """
 
-    def __init__(self, config: TGQNConfig) -> None:
+    def __init__(self, config: TGQNConfig, x_size: int, learned_offset: bool) -> None:
         super().__init__()
         self.config, side, depth = config, config.image_size, config.tower_depth
         half, grid, narrow = side // 2, side // 4, depth // 2
@@ -23,10 +23,10 @@ class Tower(keras.layers.Layer):
         self.image_inner = Conv(half, depth, narrow, 3)
         self.image_outer = Conv(half, narrow, depth, 2, stride=2)
         # The second block's skip and the start of its long branch read the same maps.
-        self.view_branches = Conv(grid, depth + config.viewpoint_size, depth + narrow, 3)
+        self.view_branches = Conv(grid, depth + x_size, depth + narrow, 3)
         self.view_outer = Conv(grid, narrow, depth, 3)
         self.mix = Conv(grid, depth, depth, 1)
-        self.offset = self.add_weight((1, grid, grid, depth), "zeros")
+        self.offset = self.add_weight((1, grid, grid, depth), "zeros") if learned_offset else 0.0
         self.embedding_shape = (grid, grid, depth)
         self.chunk_size = views_per_chunk(half * half * depth // 2)
 
@@ -38,5 +38,5 @@ class Tower(keras.layers.Layer):
         skip, inner = tf.split(branches, [maps.shape[-1], -1], axis=-1)
         return relu(self.mix(skip + relu(self.view_outer(inner))))
 
-    def pool(self, total: tf.Tensor) -> tf.Tensor:
+    def pool(self, total: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
         return total + self.offset

@@ -14,6 +14,11 @@ class Stream(enum.IntEnum):
     ELBO_NOISE = -3
     DROPOUT_NOISE = -4
     DROPOUT_COIN = -5
+    SCORER = -6
+    CONTEXT_STEPS = -7
+    TARGET_COUNT = -8
+    # Evaluation's sample k draws from SAMPLES - k.
+    SAMPLES = -1000
 
 
 def derive(seed: tf.Tensor, stream: tf.Tensor | int) -> tf.Tensor:

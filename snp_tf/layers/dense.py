@@ -1,0 +1,40 @@
+"""Fully connected layers over [rows, depth]."""
+
+import itertools
+
+import keras
+import tensorflow as tf
+
+
+class Dense(keras.layers.Layer):
+    """Keras's own keeps its kernel in a private attribute, which checkpoints would not find.
+
+    Args:
+        gain: the kernel's initial variance, times its fan-in. The default suits a ReLU.
+    """
+
+    def __init__(self, depth_in: int, depth_out: int, gain: float = 2.0) -> None:
+        super().__init__()
+        initializer = keras.initializers.VarianceScaling(gain, distribution="uniform")
+        self.kernel = self.add_weight((depth_in, depth_out), initializer, name="kernel")
+        self.bias = self.add_weight((depth_out,), "zeros")
+        self.built = True
+
+    def call(self, rows: tf.Tensor) -> tf.Tensor:
+        return tf.nn.bias_add(tf.matmul(rows, self.kernel), self.bias)
+
+
+class Hidden(keras.layers.Layer):
+    """`count` dense layers, each followed by a ReLU."""
+
+    def __init__(self, depth_in: int, width: int, count: int) -> None:
+        super().__init__()
+        self.count = count
+        for index, depths in enumerate(itertools.pairwise([depth_in] + [width] * count)):
+            setattr(self, f"layer{index}", Dense(*depths))
+        self.built = True
+
+    def call(self, rows: tf.Tensor) -> tf.Tensor:
+        for index in range(self.count):
+            rows = tf.nn.relu(getattr(self, f"layer{index}")(rows))
+        return rows

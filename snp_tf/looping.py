@@ -1,0 +1,36 @@
+"""The loop over time."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from snp_tf.shapes import sizes, swap_time
+
+
+def scan(
+    step: Callable[[Any, Any], tuple[Any, Sequence[tf.Tensor]]],
+    state: Any,
+    inputs: Any,
+    outputs: int,
+) -> tuple[Any, list[tf.Tensor]]:
+    """Repeats `state, results = step(state, inputs[:, t])`. Returns the last state and all results.
+
+    `inputs` is any nest of [B, T, ...] tensors and Nones, and a step has `outputs` float results,
+    which are stacked as [B, T, ...]. Unlike `tf.scan`, this does not keep every state.
+    """
+    leaves = tf.nest.flatten(inputs)
+    length = sizes(leaves[0])[1]
+    queues = [
+        None if leaf is None else tf.TensorArray(leaf.dtype, length).unstack(swap_time(leaf))
+        for leaf in leaves
+    ]
+
+    def body(t: tf.Tensor, state: Any, stacks: list[tf.TensorArray]) -> tuple:
+        now = [None if queue is None else queue.read(t) for queue in queues]
+        state, results = step(state, tf.nest.pack_sequence_as(inputs, now))
+        return t + 1, state, [a.write(t, b) for a, b in zip(stacks, results, strict=True)]
+
+    start = 0, state, [tf.TensorArray(tf.float32, length) for _ in range(outputs)]
+    _, state, stacks = tf.while_loop(lambda t, *_: t < length, body, start, maximum_iterations=length)
+    return state, [swap_time(stack.stack()) for stack in stacks]

@@ -1,0 +1,14 @@
+"""Whether a model can read a set of episodes."""
+
+from data_pipelines.episode_set import EpisodeSet
+from snp_tf.configs import Config
+from snp_tf.support.errors import UserError
+from snp_tf.support.settings import describe_changes
+
+
+def check_fit(config: Config, data: EpisodeSet) -> None:
+    shapes, length = data.manifest.item_shapes, data.manifest.length
+    if shapes != config.data_shapes:
+        found, wanted = (config.sizes_for(s, length) for s in (shapes, config.data_shapes))
+        changes = describe_changes(found, wanted)
+        raise UserError(f"The data in {data.folder} does not fit the model: it has {changes}.")

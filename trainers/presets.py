@@ -1,0 +1,9 @@
+"""The packaged flag files that each trainer offers, by name."""
+
+from pathlib import Path
+
+_ALL = {path.stem: path for path in sorted(Path(__file__).with_name("configs").glob("*.cfg"))}
+
+SCENE_PRESETS = {name: path for name, path in _ALL.items() if not name.startswith("gp_")}
+VECTOR_PRESETS = {name: path for name, path in _ALL.items() if name not in SCENE_PRESETS}
+VECTOR_PRESETS["smoke"] = _ALL["gp_smoke"]

@@ -1,0 +1,43 @@
+"""Trains the regression SNP, or with --model=np its baseline. Run it again to resume.
+
+    python -m trainers.snp --preset=gp_a --workdir=RUN [--data=DATA]
+
+--preset=NAME reads the packaged trainers/configs/NAME.cfg, and --flagfile=PATH a file of your own,
+with one flag a line. Later flags override earlier ones. A resumed run remembers its flags.
+"""
+
+from typing import Any
+
+from data_pipelines.regimes import SplitSettings
+from data_pipelines.worlds import WorldSettings
+from snp_cli.command import Command
+from snp_tf.configs import SNPConfig
+from trainers.presets import VECTOR_PRESETS
+from trainers.settings import Placement, TrainingSettings
+
+GROUPS = [Placement, TrainingSettings, SplitSettings, SNPConfig, WorldSettings]
+# The paper's settings for regression, where they differ from those for scenes.
+DEFAULTS = {
+    "world": "gp",
+    "episodes": 100_000,
+    "steps": 1_000_000,
+    "batch_size": 16,
+    "learning_rate": 1e-4,
+    # The paper does not clip.
+    "clip_norm": 1e12,
+    "dropout_from": "never",
+    "log_every": 200,
+    "checkpoint_every": 5000,
+}
+
+
+def train(given: dict[str, Any]) -> None:
+    from trainers.launch import launch
+
+    launch(SNPConfig, given, DEFAULTS)
+
+
+main = Command(__doc__, GROUPS, train, ["workdir"], VECTOR_PRESETS, DEFAULTS)
+
+if __name__ == "__main__":
+    main()
