@@ -28,13 +28,14 @@ class EpisodeSet:
     def verify(self, decode_all: bool = False) -> None:
         """Checks every record's checksum and each shard's count, and decodes its first record."""
 
+        def check(index: tf.Tensor, record: tf.Tensor) -> dict[str, tf.Tensor]:
+            wanted = record[None][: tf.cast(decode_all or index == 0, tf.int32)]
+            return records.decode(wanted, self.manifest.fields)
+
         @tf.function(autograph=False)
         def count_records(path: tf.Tensor) -> tf.Tensor:
-            stored = tf.data.TFRecordDataset(path)
-            decoded = stored.take(-1 if decode_all else 1).map(
-                lambda record: records.decode(record, self.manifest.fields)
-            )
-            return tf.maximum(*(part.reduce(0, lambda n, _: n + 1) for part in (decoded, stored)))
+            stored = tf.data.TFRecordDataset(path).enumerate()
+            return stored.map(check).reduce(0, lambda count, _: count + 1)
 
         for shard in self.stored_shards():
             self._verify(shard, count_records)
@@ -65,3 +66,8 @@ def open_set(folder: Path | str) -> EpisodeSet:
     if (folder / UNFINISHED).is_file():
         raise UserError(f"{folder} is unfinished. Run data_pipelines.generate on it again.")
     raise UserError(f"{folder} has no {FILE_NAME}. Make episodes with data_pipelines.generate.")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """The manifest of a set, finished or not."""
+    return Manifest.read(folder / (UNFINISHED if (folder / UNFINISHED).is_file() else FILE_NAME))

@@ -26,7 +26,7 @@ class GeneratedSet(EpisodeSet):
     def __init__(self, folder: Path, settings: WorldSettings, workers: int | None = None) -> None:
         self._settings, self._world = settings, settings.make()
         # Threads suffice: rendering, compression and NumPy all release the interpreter.
-        self._pool = ThreadPoolExecutor(workers or 1)
+        self._pool = ThreadPoolExecutor(workers or os.cpu_count())
         sample = self._world.episode(settings.rng("train", 0), settings.length, settings.views)
         fields = {name: Field(array.shape, array.dtype.name) for name, array in sample.items()}
         size = max(1, self._world.shard_bytes // sum(field.bytes for field in fields.values()))

@@ -75,6 +75,11 @@ class Manifest:
         x, y, action = (self.fields[name].shape for name in ("x", "y", "action"))
         return {"x": x[2:], "y": y[2:], "action": action[1:]}
 
+    @property
+    def origin(self) -> dict[str, Any]:
+        """What a run remembers of its data, so that it can be evaluated without it."""
+        return {"source": self.source, "length": self.length}
+
     def shards_of(self, split: str) -> list[Shard]:
         return [shard for shard in self.shards if shard.split == split]
 

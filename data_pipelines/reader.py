@@ -49,10 +49,10 @@ def training_batches(
 
 
 def held_out_batches(
-    data: EpisodeSet, split: SplitSettings, batch_size: int, seed: int = 0
+    data: EpisodeSet, split: SplitSettings, batch_size: int, seed: int = 0, count: int = -1
 ) -> tf.data.Dataset:
-    """The test split, once and in order."""
-    batches = _records(data, "test").enumerate().batch(batch_size)
+    """The test split, or its first `count` episodes, once and in order."""
+    batches = _records(data, "test").take(count).enumerate().batch(batch_size)
     return _split_episodes(batches, data.manifest, split, seed)
 
 
@@ -61,15 +61,15 @@ def stored_episodes(data: EpisodeSet, split: str) -> tf.data.Dataset:
     return _records(data, split).map(lambda record: records.decode(record, data.manifest.fields))
 
 
-def mean_y(data: EpisodeSet) -> np.ndarray:
-    """The training split's mean picture, in [0, 1]."""
-    means = stored_episodes(data, "train").map(
-        lambda arrays: tf.reduce_mean(
-            tf.image.convert_image_dtype(arrays["y"], tf.float32), [0, 1]
-        ),
-        num_parallel_calls=tf.data.AUTOTUNE,
-    )
-    return means.reduce(0.0, tf.add).numpy() / data.manifest.count("train")
+def mean_y(data: EpisodeSet, count: int = -1) -> np.ndarray:
+    """The mean y of the training split, or of its first `count` episodes. Pixels are in [0, 1]."""
+
+    def mean_of(arrays: dict[str, tf.Tensor]) -> tf.Tensor:
+        return tf.reduce_mean(tf.image.convert_image_dtype(arrays["y"], tf.float32), [0, 1])
+
+    means = stored_episodes(data, "train").take(count).map(mean_of, tf.data.AUTOTUNE)
+    total, episodes = means.reduce((0.0, 0.0), lambda sums, mean: (sums[0] + mean, sums[1] + 1))
+    return (total / episodes).numpy()
 
 
 def _split_episodes(

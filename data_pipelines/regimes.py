@@ -37,7 +37,7 @@ REGIMES = {
     "task_b": Regime(5, 50, steps=10, among=20, budget=50, horizon=25),
     "task_c": Regime(1, 1, steps=45, among=50, budget=10, horizon=55),
 }
-_CHOICES = f"one of {', '.join(REGIMES)}, or a count per step such as 2,0,0,1"
+REGIME_CHOICES = f"one of {', '.join(REGIMES)}, or a count per step such as 2,0,0,1"
 
 
 def usual_regime(source: Mapping[str, Any]) -> str:
@@ -49,13 +49,13 @@ def usual_regime(source: Mapping[str, Any]) -> str:
 class SplitSettings(Settings):
     """How a step's views are split into context and targets, which are disjoint."""
 
-    regime: str = setting("prediction", f"When context is given: {_CHOICES}.")
+    regime: str = setting("prediction", f"When context is given: {REGIME_CHOICES}.")
     targets: int = setting(0, "Most targets at a step; 0 takes all that the regime gives.", 0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.regime not in REGIMES and not re.fullmatch(r"\d{1,5}(,\d{1,5})*", self.regime):
-            raise UserError(f"regime must be {_CHOICES}, not {self.regime!r}.")
+            raise UserError(f"regime must be {REGIME_CHOICES}, not {self.regime!r}.")
 
     @property
     def rule(self) -> Regime:

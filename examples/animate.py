@@ -25,7 +25,7 @@ from data_pipelines.regimes import SplitSettings
 from data_pipelines.worlds import WorldSettings
 from data_pipelines.worlds.color_shapes import ColorShapes
 from export.writer import versions
-from snp_tf.metrics import relative_mse, squared_errors
+from snp_tf.metrics import Tally, Targets, real_only
 from snp_tf.support.pictures import mosaic, to_bytes
 from snp_tf.support.settings import Settings, setting
 
@@ -51,12 +51,12 @@ def score(serve: Callable, data: EpisodeSet) -> None:
     mean_image, rows = reader.mean_y(data), []
     for batch in reader.held_out_batches(data, PREDICTION, 32):
         target = batch.episode.target
-        guesses = predict(serve, batch, target.x), mean_image
-        rows.append([squared_errors(guess, target) for guess in guesses])
-    errors, baseline = np.concatenate(rows, axis=1)
-    print(f"relative_mse of one prior rollout on {len(errors)} held-out episodes:")
-    for steps in filter(len, np.split(np.arange(data.manifest.length), [SEEN_STEPS])):
-        ratio, error = relative_mse(errors[:, steps], baseline[:, steps])
+        guesses = real_only(predict(serve, batch, target.x), target), mean_image
+        rows.append([Targets(target).mse(guess).amount for guess in guesses])
+    relative_mse, length = Tally(*np.concatenate(rows, axis=1)), data.manifest.length
+    print(f"relative_mse of one prior rollout on {data.manifest.count('test')} held-out episodes:")
+    for steps in filter(len, np.split(np.arange(length), [SEEN_STEPS])):
+        ratio, error = relative_mse.estimate(slice(steps[0], steps[-1] + 1))
         print(f"  t = {steps[0]}-{steps[-1]}: {ratio:.3f} +- {error:.3f}")
 
 
@@ -66,8 +66,8 @@ def panels(serve: Callable, data: EpisodeSet) -> np.ndarray:
     settings = WorldSettings.pick(data.manifest.source)
     world, (x, _, count) = ColorShapes(settings.image_size), batch.episode.context
     scenes = [world.simulate(settings.rng("test", i), settings.length) for i in range(len(count))]
-    truth = np.stack([world.paint(scene) for scene in scenes])
-    side, farthest = world.view_side, world.canvas_side - world.view_side
+    truth = np.stack([world.draw_map(scene) for scene in scenes])
+    side, farthest = world.view_side, world.farthest
 
     def window(viewpoint: np.ndarray) -> tuple[slice, ...]:
         return tuple(

@@ -32,5 +32,7 @@ def scan(
         return t + 1, state, [a.write(t, b) for a, b in zip(stacks, results, strict=True)]
 
     start = 0, state, [tf.TensorArray(tf.float32, length) for _ in range(outputs)]
-    _, state, stacks = tf.while_loop(lambda t, *_: t < length, body, start, maximum_iterations=length)
+    _, state, stacks = tf.while_loop(
+        lambda t, *_: t < length, body, start, maximum_iterations=length
+    )
     return state, [swap_time(stack.stack()) for stack in stacks]

@@ -1,4 +1,7 @@
-"""Errors of predictions at the real targets of a batch."""
+"""Errors of predictions at the real targets of a batch, and their averages over episodes."""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -6,21 +9,53 @@ import tensorflow as tf
 from snp_tf.episode import Sets
 
 
-def squared_errors(predicted: tf.Tensor | np.ndarray, target: Sets) -> np.ndarray:
-    """[B, T]: each target's mean squared error, summed over the step's targets.
+class Tally(NamedTuple):
+    """A metric before it is averaged: two [episodes, T] arrays, whose sums it is the ratio of."""
 
-    `predicted` broadcasts with `target.y`, and its images are in [0, 1].
-    """
-    difference = predicted - tf.image.convert_image_dtype(target.y, tf.float32)
-    by_target = tf.reduce_mean(difference**2, list(range(3, len(target.y.shape))))
-    real = tf.sequence_mask(target.count, by_target.shape[2])
-    return tf.reduce_sum(tf.where(real, by_target, 0.0), 2).numpy()
+    amount: np.ndarray
+    weight: np.ndarray
+
+    def estimate(self, steps: slice) -> tuple[float, float]:
+        """The ratio over these steps and its standard error, or NaN for lack of data."""
+        amount, weight = (part[:, steps].sum(1) for part in self)
+        if not weight.any():
+            return math.nan, math.nan
+        ratio, episodes = float(amount.sum() / weight.sum()), len(amount)
+        # The delta method, with episodes as the independent units.
+        spread = float(np.std(amount - ratio * weight) / weight.mean())
+        return ratio, spread / math.sqrt(episodes - 1) if episodes > 1 else math.nan
 
 
-def relative_mse(errors: np.ndarray, baseline_errors: np.ndarray) -> tuple[float, float]:
-    """The ratio of two sums of `squared_errors` [episodes, T], and its standard error."""
-    errors, baseline_errors = errors.sum(1), baseline_errors.sum(1)
-    ratio = errors.sum() / baseline_errors.sum()
-    # The delta method, with episodes as the independent units.
-    spread = np.std(errors - ratio * baseline_errors) / baseline_errors.mean()
-    return float(ratio), float(spread / np.sqrt(len(errors)))
+class Targets:
+    """The real targets of a batch, in the order of `Sets.packed`. Every step must have one."""
+
+    def __init__(self, target: Sets) -> None:
+        self.x, self.y, self.owner = (field.numpy() for field in target.packed())
+        self.count = target.count.numpy()
+        self.are_pictures = target.y.dtype == tf.uint8
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """[P, ...] -> [B, T] float64: each target's mean, summed over its step."""
+        by_target = values.reshape(len(values), -1).mean(1, dtype=np.float64)
+        return np.bincount(self.owner, by_target, self.count.size).reshape(self.count.shape)
+
+    def average(self, values: np.ndarray) -> Tally:
+        """The mean of [P, ...] values over a step, with every step counting the same."""
+        return Tally(self.total(values) / self.count, np.ones(self.count.shape))
+
+    def squared_errors(self, predicted: np.ndarray) -> np.ndarray:
+        """[P, ...]. Pictures are clipped to [0, 1] first, as they are in an export."""
+        return np.square((predicted.clip(0, 1) if self.are_pictures else predicted) - self.y)
+
+    def mse(self, predicted: np.ndarray) -> Tally:
+        return self.average(self.squared_errors(predicted))
+
+    def recall_mse(self, predicted: np.ndarray, foreground: np.ndarray) -> Tally:
+        """The MSE over the pixels that `foreground` [P, H, W] marks."""
+        errors = self.squared_errors(predicted) * foreground[..., None]
+        return Tally(self.total(errors), self.total(foreground))
+
+
+def real_only(padded: tf.Tensor, target: Sets) -> np.ndarray:
+    """Values at every slot of `target`, [B, T, M, ...] -> at its real points, [P, ...]."""
+    return padded.numpy()[tf.sequence_mask(target.count, padded.shape[2]).numpy()]

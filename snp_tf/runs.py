@@ -64,6 +64,10 @@ class Run:
             raise UserError(f"The checkpoint {path} is missing or damaged.") from error
         return True
 
+    def newest_step(self) -> int:
+        """The step of the checkpoint that `restore` has loaded."""
+        return int(tf.train.latest_checkpoint(str(self.checkpoints)).rpartition("-")[2])
+
     def load_model(self) -> tuple[Config, Process]:
         """The model, with the weights of the newest checkpoint."""
         config, _ = self.read_settings()

@@ -16,14 +16,14 @@ def scenes(count, length):
 
 
 def painted(form, position, colour):
-    return WORLD.paint(Scene(np.array(form), np.array([position]), np.array([colour])))[0]
+    return WORLD.draw_map(Scene(np.array(form), np.array([position]), np.array([colour])))[0]
 
 
 @given(seed=st.integers(0, 2**31), size=st.sampled_from([8, 16, 32, 64, 100]))
 def test_views_are_crops_of_the_canvas_at_their_viewpoints(seed, size):
     world = ColorShapes(size)
     episode = world.episode(np.random.default_rng(seed), 4, 3)
-    canvases = world.paint(world.simulate(np.random.default_rng(seed), 4))
+    canvases = world.draw_map(world.simulate(np.random.default_rng(seed), 4))
     side = round(130 * size / 64)
     assert canvases.shape == (4, side, side, 3)
     for t, view in np.ndindex(4, 3):

@@ -57,9 +57,7 @@ def launch(config_type: type[Config], given: dict[str, Any], defaults: dict[str,
     training = dataclasses.asdict(settings) | dataclasses.asdict(split)
     if not settings.data:
         training |= {name: v for name, v in manifest.source.items() if not hasattr(config, name)}
-    # So that the run can be evaluated where its data is not.
-    trained_on = {"source": manifest.source, "length": manifest.length}
-    run.write_settings(config, training | {"trained_on": trained_on})
+    run.write_settings(config, training | {"trained_on": manifest.origin})
     size = sum(weight.shape.num_elements() for weight in learner.model.weights)
     print(f"Training {size:,} weights from step {progress.step} on {manifest.summary()}.")
     try:

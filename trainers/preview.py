@@ -8,7 +8,7 @@ import tensorflow as tf
 from data_pipelines import reader
 from data_pipelines.episode_set import EpisodeSet
 from data_pipelines.regimes import SplitSettings
-from snp_tf.metrics import squared_errors
+from snp_tf.metrics import Targets, real_only
 from snp_tf.process import Process
 from snp_tf.rollout import rollout
 from snp_tf.support.pictures import mosaic, to_bytes
@@ -26,7 +26,7 @@ class Preview:
         for episode, seed in reader.held_out_batches(self._data, self._split, _EPISODES).take(1):
             context, target, action = episode
             mean = self._rollout(context, action, target.x, seed).mean
-            mse = squared_errors(mean, target).sum() / target.count.numpy().sum()
+            mse = Targets(target).mse(real_only(mean, target)).amount.mean()
             figures: dict[str, float | np.ndarray] = {"held_out/mse": float(mse)}
             if target.y.dtype == tf.uint8:
                 views = np.concatenate([context.y, target.y, to_bytes(mean.numpy())], axis=2)

@@ -10,6 +10,7 @@ import numpy as np
 from data_pipelines.worlds.base import World
 from data_pipelines.worlds.color_shapes import ColorShapes
 from data_pipelines.worlds.gp import GaussianProcess
+from data_pipelines.worlds.solids import ColorCube, MultiObject
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import Settings, setting
 
@@ -20,6 +21,8 @@ _MOST_NUMBERS = 2**27
 # Each takes those of `_OPTIONS` that apply to it, by name.
 WORLDS: dict[str, Callable[..., World]] = {
     "color_shapes": ColorShapes,
+    "color_cube": ColorCube,
+    "multi_object": MultiObject,
     "gp": GaussianProcess,
 }
 _OPTIONS = ("image_size", "jitter", "task")
@@ -44,10 +47,10 @@ class WorldSettings(Settings):
         if self.held_out > self.episodes:
             raise UserError(f"held_out is {self.held_out}, but episodes is only {self.episodes}.")
         for name in _OPTIONS:
-            if name not in self._options and getattr(self, name) != getattr(WorldSettings, name):
+            if name not in self.options and getattr(self, name) != getattr(WorldSettings, name):
                 raise UserError(f"{name} does not apply to the {self.world} world.")
         # The work of a curve grows with the square of its points.
-        pictures = "image_size" in self._options
+        pictures = "image_size" in self.options
         per_view, name = (self.image_size**2, "image_size^2") if pictures else (self.views, "views")
         if self.length * self.views * per_view > _MOST_NUMBERS:
             raise UserError(f"length x views x {name} must be at most {_MOST_NUMBERS:,}.")
@@ -60,17 +63,18 @@ class WorldSettings(Settings):
         return super().pick(values)
 
     @property
-    def _options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, Any]:
+        """The settings that this world is made with."""
         return {name: getattr(self, name) for name in signature(WORLDS[self.world]).parameters}
 
     @property
     def recipe(self) -> dict[str, Any]:
         """The settings that apply to this world."""
-        unused = set(_OPTIONS) - set(self._options)
+        unused = set(_OPTIONS) - set(self.options)
         return {name: v for name, v in dataclasses.asdict(self).items() if name not in unused}
 
     def make(self) -> World:
-        return WORLDS[self.world](**self._options)
+        return WORLDS[self.world](**self.options)
 
     @property
     def counts(self) -> dict[str, int]:

@@ -1,10 +1,17 @@
 """What every world offers."""
 
 from collections.abc import Iterable, Sequence
+from typing import Generic, TypeVar
 
 import numpy as np
 
 Arrays = dict[str, np.ndarray]
+Scene = TypeVar("Scene")
+
+# Blue, cyan, red, magenta, green and yellow: the colours of whatever moves.
+PALETTE = 255 * np.array(
+    [(0, 0, 1), (0, 1, 1), (1, 0, 0), (1, 0, 1), (0, 1, 0), (1, 1, 0)], "uint8"
+)
 
 
 class World:
@@ -22,3 +29,52 @@ class World:
     ) -> Iterable[Arrays]:
         """A few episodes. A world that gains by making them together overrides this."""
         return (self.episode(rng, length, views) for rng in rngs)
+
+
+class SceneWorld(World, Generic[Scene]):
+    """A world of pictures, whose course of events can be photographed from anywhere.
+
+    Pictures are [..., side, side, 3] uint8.
+    """
+
+    # The step at which the paper's demonstration of resynchronisation renews the context.
+    resynchronise_at = 10
+
+    def episode(self, rng: np.random.Generator, length: int, views: int) -> Arrays:
+        scene, x = self.simulate(rng, length), self.viewpoints(rng, (length, views))
+        return {"x": x, "y": self.render(scene, x), "action": self.actions(scene)}
+
+    def foreground(self, pictures: np.ndarray) -> np.ndarray:
+        """[..., side, side] bool. Only the palette's colours, however lit, have a zero channel."""
+        return pictures.min(-1) == 0
+
+    def simulate(self, rng: np.random.Generator, length: int) -> Scene:
+        raise NotImplementedError
+
+    def actions(self, scene: Scene) -> np.ndarray:
+        """[T, A] float32."""
+        raise NotImplementedError
+
+    def action_names(self, scene: Scene) -> list[list[str]]:
+        """What was done at each step, in words."""
+        raise NotImplementedError
+
+    def viewpoints(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        """Random ones, [*shape, Dx] float32."""
+        raise NotImplementedError
+
+    def fixed_viewpoints(self) -> dict[str, np.ndarray]:
+        """A few that show the whole scene between them, by name."""
+        raise NotImplementedError
+
+    def render(self, scene: Scene, x: np.ndarray) -> np.ndarray:
+        """Pictures [T, V, ...] from the viewpoints x [T, V, Dx]."""
+        raise NotImplementedError
+
+    def draw_map(self, scene: Scene) -> np.ndarray:
+        """The whole scene from above at each step, as square pictures of any size."""
+        raise NotImplementedError
+
+    def background(self, x: np.ndarray) -> np.ndarray:
+        """Pictures [P, ...] of the empty world from the viewpoints x [P, Dx]."""
+        raise NotImplementedError

@@ -1,0 +1,58 @@
+"""Scores runs on held-out episodes, and writes metrics.json, figures and report.html.
+
+    python -m trainers.evaluate --workdir=RUN
+    python -m trainers.evaluate --workdir=RUN --workdir=OTHER --output=FOLDER
+
+Several runs are compared on the same episodes, beside baselines that need no training.
+"""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from snp_cli.command import Command
+from snp_tf.support.errors import UserError
+from trainers.evaluation.settings import EvaluationSettings
+
+
+def evaluate(given: dict[str, Any]) -> None:
+    from data_pipelines.worlds import WorldSettings
+    from data_pipelines.worlds.base import SceneWorld
+    from trainers.evaluation import plots, report
+    from trainers.evaluation.demonstrations import demonstrate
+    from trainers.evaluation.exam import set_exam
+    from trainers.evaluation.measuring import measure
+    from trainers.evaluation.subjects import load_subjects
+    from trainers.evaluation.summary import summarise
+
+    settings = EvaluationSettings.pick(given)
+    folders = [folder for value in settings.workdir for folder in value.split(",")]
+    if len(folders) > 1 and not settings.output:
+        raise UserError("--output is required to compare several runs.")
+    output, subjects = Path(settings.output or f"{folders[0]}/evaluation"), load_subjects(folders)
+    with tempfile.TemporaryDirectory() as scratch:
+        exam = set_exam(subjects, settings, Path(scratch))
+        output.mkdir(parents=True, exist_ok=True)
+        measured = measure(subjects, exam, settings.samples, settings.seed)
+        summary = summarise(measured, subjects, exam, settings)
+        report.write_metrics(output, summary)
+        figures = [plots.errors_against_time(summary)]
+        if isinstance(exam.world, SceneWorld):
+            rng = WorldSettings(seed=settings.seed).rng("test", 0)
+            figures += demonstrate(exam.world, subjects, rng)
+        elif exam.data.manifest.item_shapes["x"] == (1,) and exam.mean_y.ndim == 1:
+            figures.append(plots.curves(subjects, exam, settings.samples, settings.seed))
+    page = report.write_report(output, summary, figures)
+    for name, run in summary["runs"].items():
+        headlines = (
+            f"{metric} {report.with_error(run['metrics'][metric]['inside'])}"
+            for metric in ("nll", "relative_mse")
+        )
+        print(f"{name}: {', '.join(headlines)}, within the training length.")
+    print(f"Wrote {page} and metrics.json.")
+
+
+main = Command(__doc__, [EvaluationSettings], evaluate, required=["workdir"])
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What trainers.evaluate does: score runs on one exam, stage demonstrations, and report."""

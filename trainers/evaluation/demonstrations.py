@@ -1,0 +1,101 @@
+"""The paper's demonstrations on scenes: scripted context, then samples beside the truth."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from data_pipelines.scripts import Script
+from data_pipelines.worlds.base import SceneWorld
+from data_pipelines.worlds.solids import ColorCube
+from snp_tf.episode import Sets
+from snp_tf.rollout import rollout
+from snp_tf.shapes import repeat_rows
+from snp_tf.support.pictures import to_bytes
+from trainers.evaluation.report import Figure
+from trainers.evaluation.strips import Film, animation, strip
+from trainers.evaluation.subjects import Subject
+
+_LENGTH, _SAMPLES = 30, 2
+_FIRST_STEPS = range(5)
+
+
+def demonstrate(
+    world: SceneWorld, subjects: list[Subject], rng: np.random.Generator
+) -> Iterator[Figure]:
+    """All three show one scene, drawn from `rng`."""
+    director = _Director(world, subjects, rng)
+    fixed = {name: np.tile(x, (_LENGTH, 1)) for name, x in world.fixed_viewpoints().items()}
+
+    film = director.film(Script(_counts(_FIRST_STEPS, views=2)), fixed)
+    caption = "Context ends after t = 4. Each fixed camera shows the truth, then prior rollouts."
+    yield Figure("rollouts.gif", "Rollouts", caption, animation(film))
+    yield Figure("rollouts.png", "Rollouts, step by step", caption, strip(film))
+
+    if isinstance(world, ColorCube):
+        film = director.film(*hidden_face(world, director.scene, rng))
+        caption = (
+            "One face is never shown at t = 0-4, so samples should differ on it and take palette "
+            "colours. It is shown at t = 10-12, after which they should agree with the truth and "
+            "keep the other faces. Both cameras follow the cube as it turns."
+        )
+        yield Figure("hidden_face.png", "Hidden face", caption, strip(film))
+
+    renewed = range(world.resynchronise_at, world.resynchronise_at + 3)
+    every_other = dict(list(fixed.items())[:: len(fixed) // 2])
+    film = director.film(Script(_counts([*_FIRST_STEPS, *renewed])), every_other)
+    caption = (
+        "Without context, samples should drift apart wherever the world is random. They should "
+        f"snap back to the truth when context returns at t = {renewed[0]}-{renewed[-1]}."
+    )
+    yield Figure("resynchronisation.png", "Resynchronisation", caption, strip(film))
+
+
+def hidden_face(
+    world: ColorCube, scene: tuple, rng: np.random.Generator
+) -> tuple[Script, dict[str, np.ndarray]]:
+    """A script that hides side 0 and later shows it, with cameras on it and on the far corner."""
+    shown = range(10, 13)
+
+    def left_out(x: np.ndarray) -> np.ndarray:
+        facing = world.facing(scene, 0, x)
+        return np.where(np.isin(np.arange(_LENGTH), shown)[:, None], facing < 0.7, facing > -0.05)
+
+    x = world.viewpoints(rng, (_LENGTH, 360))
+    facing = [world.facing(scene, side, x) for side in range(4)]
+    views = {"hidden face": facing[0], "other faces": np.minimum(facing[2], facing[3])}
+    cameras = {name: x[np.arange(_LENGTH), score.argmax(1)] for name, score in views.items()}
+    return Script(_counts([*_FIRST_STEPS, *shown]), left_out), cameras
+
+
+def _counts(steps: range | list[int], views: int = 1) -> np.ndarray:
+    return views * np.isin(np.arange(_LENGTH), steps)
+
+
+class _Director:
+    def __init__(
+        self, world: SceneWorld, subjects: list[Subject], rng: np.random.Generator
+    ) -> None:
+        self._world, self._rng, self.scene = world, rng, world.simulate(rng, _LENGTH)
+        self._rollouts = {
+            subject.name: tf.function(
+                functools.partial(rollout, subject.model), autograph=False, reduce_retracing=True
+            )
+            for subject in subjects
+        }
+
+    def film(self, script: Script, cameras: dict[str, np.ndarray]) -> Film:
+        """`cameras` holds each one's viewpoint at every step, [T, Dx]."""
+        world, scene, query_x = self._world, self.scene, np.stack(list(cameras.values()), 1)
+        context = script.stage(world, scene, self._rng)
+        inputs = tf.nest.map_structure(
+            lambda array: repeat_rows(tf.constant(array[None]), _SAMPLES),
+            (Sets(*context), world.actions(scene), query_x),
+        )
+        takes = {"truth": world.render(scene, query_x)}
+        for name, imagine in self._rollouts.items():
+            seed = tf.constant(self._rng.integers(2**31, size=(_SAMPLES, 2)), tf.int32)
+            for k, sample in enumerate(to_bytes(imagine(*inputs, seed).mean.numpy())):
+                takes[f"{name}, sample {k + 1}"] = sample
+        return Film(context, world.draw_map(scene), world.action_names(scene), list(cameras), takes)

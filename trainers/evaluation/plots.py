@@ -1,0 +1,92 @@
+"""Plots of metrics against time, and of regression curves."""
+
+import io
+from typing import Any
+
+import matplotlib
+import numpy as np
+import tensorflow as tf
+from matplotlib.figure import Figure as Canvas
+from matplotlib.ticker import MaxNLocator
+
+from data_pipelines import reader
+from snp_tf.rollout import rollout
+from snp_tf.shapes import repeat_rows
+from trainers.evaluation.exam import Exam
+from trainers.evaluation.report import Figure
+from trainers.evaluation.subjects import Subject
+
+_PLOTTED = ["nll", "sequence_nll", "relative_mse", "recall_mse", "psnr", "rmse", "coverage_90"]
+_BASELINE_STYLES = [":", "--", "-."]
+# A run's name is text, even if it has dollar signs.
+_LITERAL_TEXT = {"text.parse_math": False}
+
+
+@matplotlib.rc_context(_LITERAL_TEXT)
+def errors_against_time(summary: dict[str, Any]) -> Figure:
+    runs, baselines = summary["runs"], summary["baselines"]
+    styles = [(name, run, {"color": f"C{i}"}) for i, (name, run) in enumerate(runs.items())] + [
+        (name.replace("_", " "), baseline, {"color": "grey", "linestyle": style})
+        for (name, baseline), style in zip(baselines.items(), _BASELINE_STYLES, strict=False)
+    ]
+    measured = next(iter(runs.values()))["metrics"]
+    names = [name for name in [*_PLOTTED, "context_gain"] if name in measured]
+    canvas, lines = Canvas((13, 7), layout="constrained"), {}
+    for place, name in enumerate(names):
+        axes = canvas.add_subplot(2, 3, place + 1, title=name, xlabel="t")
+        axes.set(ylabel=measured[name]["unit"], xlim=(-1, summary["conditions"]["length"]))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        for index, (_, entry, style) in enumerate(styles):
+            if metric := entry["metrics"].get(name):
+                mean, error = (np.array(values, float) for values in metric["by_step"].values())
+                (lines[index],) = axes.plot(mean, marker="." if "model" in entry else "", **style)
+                steps = np.arange(len(mean))
+                axes.fill_between(steps, mean - error, mean + error, alpha=0.2, lw=0, **style)
+        for length in {run["training_length"] for run in runs.values()}:
+            axes.axvline(length - 0.5, color="black", linewidth=0.6)
+    labels = [styles[index][0] for index in lines]
+    canvas.legend(list(lines.values()), labels, loc="outside upper center", ncols=6)
+    caption = "Bands are one standard error. Training episodes end at the vertical line."
+    return Figure("errors.png", "Error against time", caption, _png(canvas))
+
+
+@matplotlib.rc_context(_LITERAL_TEXT)
+def curves(subjects: list[Subject], exam: Exam, samples: int, seed: int) -> Figure:
+    """The first episode of an exam whose x is one number. Only y's first number is drawn."""
+    truth = next(reader.stored_episodes(exam.data, "test").as_numpy_iterator())
+    batch = next(iter(reader.held_out_batches(exam.data, exam.split, 1, seed)))
+    order = truth["x"].argsort(1)
+    x, y = (np.take_along_axis(truth[name][..., :1], order, 1)[..., 0] for name in "xy")
+    inputs = tf.nest.map_structure(
+        lambda tensor: repeat_rows(tensor, samples),
+        (batch.episode.context, batch.episode.action, tf.constant(x[None, ..., None])),
+    )
+    seeds = tf.stack([tf.fill([samples], seed), tf.range(samples)], 1)
+    given_x, given_y, owner = (field.numpy() for field in batch.episode.context.packed())
+    steps = range(0, len(x), 5)
+    canvas = Canvas((1 + 5.5 * len(subjects), 1 + 1.7 * len(steps)), layout="constrained")
+    grid = canvas.subplots(len(steps), len(subjects), sharex=True, sharey=True, squeeze=False)
+    for index, (subject, column) in enumerate(zip(subjects, grid.T, strict=True)):
+        result = tf.function(rollout, autograph=False)(subject.model, *inputs, seeds)
+        means, stddevs = result.mean.numpy()[..., 0], result.stddev.numpy()[..., 0]
+        mean, spread = means.mean(0), 2 * np.sqrt(means.var(0) + np.mean(stddevs**2, 0))
+        column[0].set_title(subject.name)
+        for t, axes in zip(steps, column, strict=True):
+            axes.plot(x[t], y[t], "k--", linewidth=1, label="truth")
+            axes.plot(x[t], mean[t], f"C{index}", label="mean")
+            band = mean[t] - spread[t], mean[t] + spread[t]
+            axes.fill_between(x[t], *band, color=f"C{index}", alpha=0.2, lw=0, label="± 2 sd")
+            for chosen, colour, size, label in [
+                (owner < t, "grey", 2, "earlier context"),
+                (owner == t, "black", 14, "context"),
+            ]:
+                axes.scatter(given_x[chosen, 0], given_y[chosen, 0], size, colour, label=label)
+            axes.set_ylabel(f"t = {t}")
+    canvas.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    caption = f"The first held-out episode at every fifth step, from {samples} prior rollouts."
+    return Figure("curves.png", "Regression", caption, _png(canvas))
+
+
+def _png(canvas: Canvas) -> bytes:
+    canvas.savefig(file := io.BytesIO(), format="png", dpi=100)
+    return file.getvalue()

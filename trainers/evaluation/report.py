@@ -1,0 +1,52 @@
+"""Writes an evaluation's folder: metrics.json, the figures, and report.html, which holds both."""
+
+import base64
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+
+from snp_tf.support.files import replacing
+from trainers.evaluation.summary import FORMAT, METRICS
+
+
+class Figure(NamedTuple):
+    """`content` is a PNG or GIF, as the ending of `file` says."""
+
+    file: str
+    title: str
+    caption: str
+    content: bytes
+
+    @property
+    def url(self) -> str:
+        kind, encoded = Path(self.file).suffix[1:], base64.b64encode(self.content).decode()
+        return f"data:image/{kind};base64,{encoded}"
+
+
+def write_metrics(folder: Path, summary: dict[str, Any]) -> None:
+    FORMAT.write(folder / "metrics.json", summary)
+
+
+def write_report(folder: Path, summary: dict[str, Any], figures: list[Figure]) -> Path:
+    template = jinja2.Template(
+        Path(__file__).with_name("report.html").read_text("utf-8"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = template.render(**summary, figures=figures, meanings=METRICS, show=with_error)
+    files = {figure.file: figure.content for figure in figures} | {"report.html": page.encode()}
+    for name, content in files.items():
+        with replacing(folder / name) as draft:
+            draft.write_bytes(content)
+    return folder / "report.html"
+
+
+def with_error(estimate: dict[str, float | None]) -> str:
+    """Such as "0.483 ± 0.0081": both to the second digit of the standard error."""
+    mean, error = estimate["mean"], estimate["stderr"]
+    if mean is None or not error:
+        return "" if mean is None else f"{mean:.4g}"
+    digits = min(6, max(0, 1 - math.floor(math.log10(error))))
+    return f"{mean:,.{digits}f} ± {error:,.{digits}f}"

@@ -1,0 +1,50 @@
+"""The runs that are being evaluated."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from data_pipelines.episode_set import read_manifest
+from data_pipelines.regimes import SplitSettings
+from snp_tf.configs import Config
+from snp_tf.process import Process
+from snp_tf.runs import Run
+from snp_tf.support.errors import UserError
+
+
+class Subject(NamedTuple):
+    """A trained model, and how it was trained.
+
+    Attributes:
+        data: the folder of its training episodes, which may be gone.
+        source, length: the flags that made those episodes, and their steps.
+    """
+
+    name: str
+    config: Config
+    model: Process
+    step: int
+    split: SplitSettings
+    data: Path
+    source: dict[str, Any]
+    length: int
+
+
+def load_subjects(folders: list[str]) -> list[Subject]:
+    """Each is named by its folder, or by its path where two folders share a name."""
+    paths = [Path(folder).resolve() for folder in folders]
+    if len(set(paths)) < len(paths):
+        raise UserError("--workdir names the same run twice.")
+    names = [path.name for path in paths]
+    return [
+        _load(name if names.count(name) == 1 else folder, Run(folder))
+        for name, folder in zip(names, folders, strict=True)
+    ]
+
+
+def _load(name: str, run: Run) -> Subject:
+    (config, model), (_, training) = run.load_model(), run.read_settings()
+    data = Path(training["data"] or run.folder / "data")
+    # Run folders of release 0.1 leave this to their data.
+    trained_on = training.get("trained_on") or read_manifest(data).origin
+    split = SplitSettings.pick(training)
+    return Subject(name, config, model, run.newest_step(), split, data, **trained_on)
