@@ -18,7 +18,7 @@ lint: install
 	$(BIN)/lint-imports
 
 test: install
-	$(BIN)/python -m pytest --quiet
+	$(BIN)/python -m pytest --quiet --numprocesses=2 --dist=loadfile
 
 demo: install
 	$(BIN)/python -m data_pipelines.generate --world=color_shapes --episodes=6000 --length=10 --views=8 --image_size=32 --output=$(DEMO)/episodes

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from snp_tf import models
-from snp_tf.configs import TGQNConfig
+from snp_tf.configs import SNPConfig, TGQNConfig
 from snp_tf.episode import Episode, Sets
 from snp_tf.weights import named_weights
 
@@ -31,7 +31,12 @@ TINY = TGQNConfig(
 )
 
 # The tests that every model must pass run on each of these.
-CONFIGS = {"tgqn": TINY}
+CONFIGS = {
+    "tgqn": TINY,
+    "gqn": dataclasses.replace(TINY, model="gqn"),
+    "snp": SNPConfig("snp", x_size=2, y_size=3, width=12),
+    "np": SNPConfig("np", x_size=2, y_size=3, width=12, time_span=3),
+}
 
 
 def tiny(**changes):
@@ -51,13 +56,14 @@ def random_sets(config, count, slots, rng):
     count, shapes = np.array(count, np.int32), config.data_shapes
     x = rng.random((*count.shape, slots, *shapes["x"]), np.float32)
     y = rng.integers(0, 256, (*count.shape, slots, *shapes["y"]), np.uint8)
+    y = y if len(shapes["y"]) > 1 else np.float32(y / 64 - 2)
     return Sets(tf.constant(x), tf.constant(y), tf.constant(count))
 
 
 def random_episode(config, context=((2, 0, 1), (0, 3, 0)), target=((1, 3, 0), (2, 1, 2)), seed=0):
     """Ragged and empty sets, with random values in the padding."""
     rng = np.random.default_rng(seed)
-    action = rng.random((*np.shape(context), config.action_size), np.float32)
+    action = rng.random((*np.shape(context), *config.data_shapes["action"]), np.float32)
     sets = (random_sets(config, count, 3, rng) for count in (context, target))
     return Episode(*sets, tf.constant(action))
 

@@ -80,14 +80,17 @@ def test_prior_pictures_and_importance_ratios():
     noise = tf.random.stateless_normal([2, 3, *model.noise_shape], [1, 2])
 
     prior = model.unroll(model.observe(episode.context, episode.action), noise)
-    means = predict(model.decoder, prior.h, prior.z, episode.target.x, lambda y: y.mean())
+    x, _, owner = episode.target.packed()
+    means = tf.reshape(
+        predict(model.decoder, prior.h, prior.z, x, owner)["mean"], episode.target.y.shape
+    )
     runs = [plain.run(episode, i, noise[i], [False] * 3) for i in range(2)]
     assert_close(means, [[step["means"] for step in run] for run in runs])
 
     drives = model.observe(episode.context, episode.action, episode.target)
     mixed = model.unroll(drives, noise, tf.constant(USE_POSTERIOR[2:]))
     runs = [plain.run(episode, i, noise[i], USE_POSTERIOR[2 + i]) for i in range(2)]
-    assert_close(mixed.log_ratio, by_step(runs, "log_ratio"))
+    assert_close(mixed.log_ratio(), by_step(runs, "log_ratio"))
 
 
 def test_parts_have_the_sizes_of_the_authors_model():

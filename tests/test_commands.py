@@ -114,7 +114,7 @@ def test_a_run_exports_and_animates(run, tmp_path, capsys):
         ("--length=10000 --views=10000", "must be at most"),
         ("--action_size=6", "action_size=0 (not 6)"),
         ("--dropout_from=-1", "never, plateau or a step"),
-        ("--preset=huge", "preset must be one of demo,"),
+        ("--preset=huge", "preset must be one of cube_paper,"),
         ("--flagfile=absent.cfg", "absent.cfg"),
         ("--data=absent", "absent has no manifest.json"),
         ("--workdir=", "--workdir is required"),

@@ -9,11 +9,12 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from data_pipelines import describe, generate, generation
+from data_pipelines import describe, generate
 from data_pipelines.episode_set import open_set
 from data_pipelines.generation import GeneratedSet
 from data_pipelines.reader import stored_episodes
 from data_pipelines.worlds import WorldSettings
+from data_pipelines.worlds.base import World
 from data_pipelines.worlds.color_shapes import ColorShapes
 from tests.helpers import assert_refused, snapshot
 from trainers import tgqn
@@ -25,7 +26,7 @@ SHARD = "train-00001.tfrecord"
 
 @pytest.fixture(autouse=True)
 def four_episodes_a_shard(monkeypatch):
-    monkeypatch.setattr(generation, "_SHARD_BYTES", 50_000)
+    monkeypatch.setattr(World, "shard_bytes", 50_000)
 
 
 @pytest.fixture
@@ -42,6 +43,8 @@ def test_shards_hold_the_worlds_episodes_in_the_documented_format(data):
     manifest = json.loads((data / "manifest.json").read_text())
     assert (manifest["format"], manifest["version"]) == ("snp-tf episodes", 1)
     assert [shard["episodes"] for shard in manifest["shards"]] == [4, 4, 2, 2]
+    # A set can be finished only while its source stays the same.
+    assert manifest["source"] == SIZES | {"world": "color_shapes", "held_out": 0, "seed": 0}
     record = next(tf.data.TFRecordDataset(data / SHARD).as_numpy_iterator())
     features = tf.train.Example.FromString(record).features.feature
     expected = ColorShapes(16).episode(np.random.default_rng([0, 0, 4]), 3, 5)

@@ -35,7 +35,13 @@ def elbo(model, episode, posterior_rate=None):
 
 
 def imagine(model, episode):
-    return rollout(model, episode.context, episode.action, episode.target.x, seeds_for(episode))[0]
+    return rollout(
+        model, episode.context, episode.action, episode.target.x, seeds_for(episode)
+    ).mean
+
+
+def at(drives, steps):
+    return Drives(*(None if drive is None else drive[:, steps] for drive in drives))
 
 
 def reordered_and_padded(sets):
@@ -60,7 +66,7 @@ def test_order_and_padding_change_nothing(config, model):
 
 
 def test_prior_steps_ignore_targets(config, model):
-    episode, other = random_episode(config), random_episode(config, seed=1)
+    episode, other = (model.stamped(random_episode(config, seed=seed)) for seed in (0, 1))
     noise = tf.random.stateless_normal([2, 3, *model.noise_shape], [0, 0])
     use_posterior = tf.constant([[False, False, True]] * 2)
     first, second = (
@@ -104,23 +110,25 @@ def test_dropout_with_no_posterior_step_adds_nothing(config, model):
 def test_steps_equal_the_rollout(config, model):
     episode = random_episode(config)
     seed, state, means = seeds_for(episode), model.initial_state(2), []
+    clock = tf.zeros([2, model.clock.state_size])
     for t in range(3):
-        now = tf.nest.map_structure(lambda field, t=t: field[:, t : t + 1], episode)
-        drives = model.observe(now.context, now.action)
+        context, target, action = tf.nest.map_structure(lambda x, t=t: x[:, t : t + 1], episode)
+        times = model.clock.run(action, clock)
+        drives = model.observe(context._replace(x=model.stamp(context.x, times)), action)
         noise = seeds.draw(tf.random.stateless_normal, seeds.derive(seed, t), model.noise_shape)
-        _, state = model.step(state, Drives(drives.dynamics[:, 0], drives.prior[:, 0]), noise)
-        h = model.dynamics.output(state.memory)
-        means.append(model.decoder.decode(h, state.z, now.target.x[:, 0, 0], tf.range(2)).mean())
+        (state, h, _), clock = model.step(state, at(drives, 0), noise), times[:, 0]
+        x = model.stamp(target.x, times)[:, 0, 0]
+        means.append(model.decoder.decode(h, state.z, x, tf.range(2)).mean())
     assert_close(tf.stack(means, 1), imagine(model, episode)[:, :, 0])
 
 
 def test_a_trajectory_continues_from_its_final_state(config, model):
-    episode = random_episode(config)
-    drives = model.observe(episode.context, episode.action)[:2]
+    episode = model.stamped(random_episode(config))
+    drives = model.observe(episode.context, episode.action)
     noise = tf.random.stateless_normal([2, 3, *model.noise_shape], [0, 0])
-    first = model.unroll(Drives(*(drive[:, :2] for drive in drives)), noise[:, :2])
-    rest = model.unroll(Drives(*(d[:, 2:] for d in drives)), noise[:, 2:], state=first.final)
-    assert_close(rest.h, model.unroll(Drives(*drives), noise).h[:, 2:])
+    first = model.unroll(at(drives, slice(2)), noise[:, :2])
+    rest = model.unroll(at(drives, slice(2, 3)), noise[:, 2:], state=first.final)
+    assert_close(rest.h, model.unroll(drives, noise).h[:, 2:])
 
 
 @pytest.mark.parametrize("targets", [0, 1])

@@ -18,7 +18,7 @@ import tensorflow as tf
 
 model = tf.saved_model.load(sys.argv[1])
 inputs = {name: tf.constant(value) for name, value in np.load("request.npz").items()}
-np.save("mean.npy", model.signatures["serving_default"](**inputs)["mean"])
+np.savez("reply.npz", **model.signatures["serving_default"](**inputs))
 assert not {"snp_tf", "export", "tensorflow_probability"} & set(sys.modules)
 """
 
@@ -57,7 +57,8 @@ def serve(folder):
 def inputs(config):
     (x, y, count), target, action = random_episode(config)
     context = {"context_x": x, "context_y": y, "context_count": count}
-    return context | {"query_x": target.x, "action": action, "seed": tf.constant([[1, 2], [-1, 5]])}
+    actions = {"action": action} if action.shape[-1] else {}
+    return context | actions | {"query_x": target.x, "seed": tf.constant([[1, 2], [-1, 5]])}
 
 
 def test_the_export_equals_the_rollout_in_a_process_without_the_project(
@@ -65,9 +66,14 @@ def test_the_export_equals_the_rollout_in_a_process_without_the_project(
 ):
     np.savez(tmp_path / "request.npz", **inputs)
     subprocess.run([sys.executable, "-I", "-c", STRANGER, folder], cwd=tmp_path, check=True)
-    context = random_episode(config).context
-    mean, _ = rollout(model, context, inputs["action"], inputs["query_x"], inputs["seed"])
-    assert_close(np.load(tmp_path / "mean.npy"), np.clip(mean, 0, 1))
+    (context, _, action), reply = random_episode(config), np.load(tmp_path / "reply.npz")
+    expected = rollout(model, context, action, inputs["query_x"], inputs["seed"])
+    if context.y.dtype == tf.uint8:
+        assert set(reply) == {"mean", "state"}
+        assert_close(reply["mean"], np.clip(expected.mean, 0, 1))
+    else:
+        assert_close(reply["mean"], expected.mean)
+        assert_close(reply["stddev"], expected.stddev)
 
 
 def test_versions_count_up_and_leave_no_draft(folder):
@@ -119,5 +125,7 @@ def test_no_context_at_all(serve, inputs):
     ],
 )
 def test_inputs_that_disagree_are_named(serve, inputs, name, spoil):
+    if name not in inputs:
+        pytest.skip("This model takes no actions.")
     with pytest.raises(tf.errors.InvalidArgumentError, match=f"{name} (must|disagrees)"):
         serve(inputs | {name: spoil(inputs[name])})

@@ -4,28 +4,48 @@ import sys
 import pytest
 
 from data_pipelines.regimes import SplitSettings
+from data_pipelines.worlds import WorldSettings
 from snp_cli import flags
 from snp_tf.configs import TGQNConfig
 from snp_tf.support.errors import UserError
-from trainers import tgqn
+from trainers import snp, tgqn
 
 
-def parse(*arguments):
-    return flags.parse(arguments, "", tgqn.GROUPS, tgqn.PRESETS)
+def parse(*arguments, trainer=tgqn):
+    return flags.parse(arguments, "", trainer.GROUPS, trainer.main.presets, {})
 
 
-@pytest.mark.parametrize("preset", sorted(path.stem for path in tgqn.PRESETS.glob("*.cfg")))
-def test_presets_are_valid_from_any_directory(preset, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("trainer", "preset"),
+    [(trainer, name) for trainer in (tgqn, snp) for name in trainer.main.presets],
+)
+def test_presets_are_valid_from_any_directory(trainer, preset, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    given = parse(f"--preset={preset}")
-    assert given == parse("--flagfile", str(tgqn.PRESETS / f"{preset}.cfg"))
-    for group in tgqn.GROUPS:
+    given = parse(f"--preset={preset}", trainer=trainer)
+    assert given == parse("--flagfile", str(trainer.main.presets[preset]), trainer=trainer)
+    for group in trainer.GROUPS:
         group.pick(given)
-    SplitSettings.pick(given).check_views(given["views"])
+    SplitSettings.pick(given).check_views(WorldSettings.pick(given).views)
 
 
-def test_the_paper_presets_have_the_papers_model():
-    assert TGQNConfig.pick(parse("--preset=shapes_paper")) == TGQNConfig()
+@pytest.mark.parametrize(
+    ("preset", "world", "length", "regime", "jitter"),
+    [
+        ("shapes_paper", "color_shapes", 20, "prediction", False),
+        ("cube_paper", "color_cube", 10, "prediction", False),
+        ("multi_paper", "multi_object", 10, "prediction", False),
+        ("shapes_tracking", "color_shapes", 20, "tracking", False),
+        ("cube_tracking", "color_cube", 20, "tracking", True),
+        ("multi_tracking", "multi_object", 20, "tracking", True),
+    ],
+)
+def test_the_paper_presets_have_the_papers_model_and_data(preset, world, length, regime, jitter):
+    given = parse(f"--preset={preset}")
+    assert (TGQNConfig.pick(given), given["regime"]) == (TGQNConfig(), regime)
+    assert WorldSettings.pick(given) == WorldSettings(world, 60_000, 10_000, length, 20, 64, jitter)
+
+
+def test_the_reference_preset_has_the_authors_model():
     assert TGQNConfig.pick(parse("--preset=shapes_reference")) == TGQNConfig(canvas_feedback=False)
 
 
@@ -52,6 +72,8 @@ def test_a_flag_file_cannot_include_itself(tmp_path):
         ("data_pipelines.generate", "--episodes"),
         ("data_pipelines.describe", "--sheet"),
         ("trainers.tgqn", "--draw_steps"),
+        ("trainers.snp", "--width"),
+        ("trainers.evaluate", "--samples"),
         ("export.saved_model", "--output"),
     ],
 )

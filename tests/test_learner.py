@@ -9,7 +9,7 @@ import tensorflow as tf
 from data_pipelines.reader import Batch
 from snp_tf import models, objective
 from snp_tf.layers.conv import Conv
-from snp_tf.metrics import squared_errors
+from snp_tf.metrics import Targets, real_only
 from snp_tf.rollout import rollout
 from snp_tf.runs import Run
 from snp_tf.support.errors import UserError
@@ -67,24 +67,25 @@ def test_replicas_and_parts_give_one_clipped_adam_update(config, replicas, accum
         update(learner, ragged_batch(config, seed))
     assert learner.sum_part.experimental_get_tracing_count() == 1
 
-    broken = batch.episode._replace(action=batch.episode.action * np.nan)
+    context = batch.episode.context
+    broken = batch.episode._replace(context=context._replace(x=context.x * np.nan))
     with pytest.raises(UserError, match="not finite at step 4"):
         update(learner, batch._replace(episode=broken))
 
 
-def test_a_tiny_model_learns_to_carry_a_colour_to_a_blind_step():
-    config = tiny(
-        image_size=8,
-        action_size=0,
-        draw_steps=1,
-        renderer_steps=1,
-        canvas_feedback=False,
-        posterior_offset=True,
-    )
+SMALLEST = {"image_size": 8, "action_size": 0, "draw_steps": 1, "renderer_steps": 1}
+SMALLEST |= {"canvas_feedback": False, "posterior_offset": True}
+
+
+@pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
+def test_a_tiny_model_learns_to_carry_a_colour_to_a_blind_step(config):
+    config = config.pick(dataclasses.asdict(config) | SMALLEST)
+    pictures = len(config.data_shapes["y"]) > 1
 
     def coloured(seed):
         episode = random_episode(config, [[1, 0]] * 16, [[1, 1]] * 16, seed)
-        colour = np.random.default_rng(seed).choice(np.uint8([0, 255]), (16, 1, 1, 1, 1, 3))
+        colour = np.random.default_rng(seed).choice(np.uint8([0, 255]), (16, 1, 1, 3))
+        colour = colour[:, None, None] if pictures else np.float32(colour / 255)
         y = tf.broadcast_to(colour, episode.target.y.shape)
         context, target = episode.context._replace(y=y), episode.target._replace(y=y)
         episode = episode._replace(context=context, target=target)
@@ -97,9 +98,9 @@ def test_a_tiny_model_learns_to_carry_a_colour_to_a_blind_step():
     for seed in range(300):
         update(learner, coloured(seed))
     (context, target, action), seed = coloured(1000)
-    mean, _ = rollout(learner.model, context, action, target.x, seed)
+    mean = rollout(learner.model, context, action, target.x, seed).mean
     # Grey, the best guess without context, has an error of 0.25.
-    assert squared_errors(mean, target).mean(0).max() < 0.05
+    assert Targets(target).mse(real_only(mean, target)).amount.mean(0).max() < 0.05
 
 
 @pytest.mark.parametrize("replicas", [1, 2])
@@ -162,8 +163,10 @@ def test_alpha_turns_on_once(changes, expected):
 
 def test_learning_rate_decays_and_kl_weight_ramps():
     settings = TrainingSettings(learning_rate=0.1, decay_steps=100, kl_weight=2, kl_ramp_steps=10)
-    rates = [schedules.learning_rate(settings, step) for step in (0, 50, 75, 100, 500)]
+    rates = [schedules.learning_rate(settings, Progress(step)) for step in (0, 50, 75, 100, 500)]
     assert rates == pytest.approx([0.1, 0.1, 0.05, 0.002, 0.002])
     assert [schedules.kl_weight(settings, step) for step in (0, 4, 9, 50)] == [0.2, 1, 2, 2]
-    assert schedules.learning_rate(TrainingSettings(), 10**6) == 1e-5
+    assert schedules.learning_rate(TrainingSettings(), Progress(10**6)) == 1e-5
+    timed = TrainingSettings(learning_rate=0.1, minutes=2)
+    assert schedules.learning_rate(timed, Progress(seconds=90)) == pytest.approx(0.05)
     assert schedules.kl_weight(TrainingSettings(), 0) == 1

@@ -2,18 +2,17 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from data_pipelines import generation, reader
+from data_pipelines import reader
 from data_pipelines.generation import GeneratedSet
 from data_pipelines.regimes import SplitSettings
 from data_pipelines.splitting import split_views
 from data_pipelines.worlds import WorldSettings
-from snp_tf.episode import Sets
-from snp_tf.metrics import relative_mse, squared_errors
+from data_pipelines.worlds.base import World
 
 
 @pytest.fixture
 def data(tmp_path, monkeypatch):
-    monkeypatch.setattr(generation, "_SHARD_BYTES", 16_000)
+    monkeypatch.setattr(World, "shard_bytes", 16_000)
     return GeneratedSet(tmp_path, WorldSettings(episodes=12, length=4, views=5, image_size=8))
 
 
@@ -29,21 +28,48 @@ def identity(batch):
     return tuple(sorted(map(tuple, views)))
 
 
+def split_many(split, count, length, views):
+    """The views' labels [T, V, 1], and `count` splits of them."""
+    label = 1 + np.arange(length * views, dtype="float32").reshape(length, views, 1)
+    arrays = {"x": label, "y": label, "action": np.zeros((length, 0))}
+    arrays = {name: tf.constant(np.stack([array] * count)) for name, array in arrays.items()}
+    episode = split_views(arrays, split, tf.constant([[0, i] for i in range(count)]))
+    return label, tf.nest.map_structure(np.array, episode)
+
+
+@pytest.mark.parametrize(
+    ("task", "length", "steps", "among", "sizes", "budget"),
+    [
+        ("a", 25, 10, 10, range(5, 51), 50),
+        ("b", 25, 10, 20, range(5, 51), 50),
+        ("c", 55, 45, 50, [1], 10),
+    ],
+)
+def test_the_regression_tasks(task, length, steps, among, sizes, budget):
+    _, (context, target, _) = split_many(SplitSettings(f"task_{task}"), 300, length, 60)
+    given = context.count > 0
+    assert (given.sum(1) == steps).all()
+    assert not given[:, among:].any()
+    np.testing.assert_allclose(given[:, :among].mean(0), steps / among, atol=0.1)
+    assert set(context.count[given]) == set(sizes)
+    assert set(target.count[~given]) == set(range(1, budget + 1))
+    assert target.count.min() == 1
+    assert (target.count <= np.maximum(1, budget - context.count)).all()
+    shared = context.x[:, :, :, None] == target.x[:, :, None]
+    assert not (shared & (context.x[:, :, :, None] > 0)).any()
+
+
 @pytest.mark.parametrize(
     ("split", "early", "late"),
     [
         (SplitSettings("prediction"), {1, 2, 3, 4}, {0}),
         (SplitSettings("prediction", targets=3), {1, 2, 3, 4}, {0}),
         (SplitSettings("tracking"), {0, 1, 2}, {0, 1, 2}),
+        (SplitSettings("2,2,2,2,2"), {2}, {0}),
     ],
 )
 def test_regimes_split_views_into_disjoint_sets(split, early, late):
-    label = 1 + np.arange(7 * 6).reshape(7, 6, 1)
-    arrays = {"x": label.astype("float32"), "y": label.astype("uint8"), "action": np.zeros((7, 0))}
-    splits = tf.data.Dataset.range(60, output_type=tf.int32).map(
-        lambda i: split_views(arrays, split, tf.stack([0, i]))
-    )
-    context, target, _ = next(splits.batch(60).as_numpy_iterator())
+    label, (context, target, _) = split_many(split, 60, 7, 6)
     assert [set(counts) for counts in context.count.T] == [early] * 5 + [late] * 2
     np.testing.assert_array_equal(target.count, np.minimum(split.targets or 6, 6 - context.count))
     assert set(target.x[:, 0, 0, 0]) == set(label[0, :, 0])
@@ -81,12 +107,4 @@ def test_only_the_shards_that_are_read_get_generated(data):
 def test_mean_picture(data):
     pictures = np.stack([arrays["y"] for arrays in reader.stored_episodes(data, "train")])
     np.testing.assert_allclose(reader.mean_y(data), pictures.mean((0, 1, 2)) / 255, rtol=1e-5)
-
-
-def test_relative_mse_counts_real_targets_only():
-    white = tf.fill([2, 1, 3, 4, 4, 3], np.uint8(255))
-    target = Sets(tf.zeros([2, 1, 3, 2]), white, tf.constant([[1], [2]]))
-    errors, baseline = (squared_errors(np.float32(value), target) for value in (0.5, 0.0))
-    np.testing.assert_allclose(errors, [[0.25], [0.5]])
-    assert relative_mse(errors, baseline) == pytest.approx((0.25, 0.0))
-    assert relative_mse(np.array([[0.0], [1.0]]), np.ones((2, 1))) == pytest.approx((0.5, 8**-0.5))
+    np.testing.assert_allclose(reader.mean_y(data, 3), pictures[:3].mean((0, 1, 2)) / 255, 1e-5)
