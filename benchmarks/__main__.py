@@ -1,12 +1,14 @@
-"""Times generation, training and the exported rollout, and prints a Markdown table. Linux only.
+"""Times generation, training, evaluation and exports, and prints a Markdown table. Linux only.
 
-    python -m benchmarks [--authors="COMMAND"]
+    python -m benchmarks [--case=NAME] [--authors="COMMAND"] [--authors_snp="COMMAND"]
 
-COMMAND times the authors' code in the same run. Given `--batch N`, it must print one JSON object
-with the seconds make_batch_s, train_step_s and rollout_s, and peak_gib.
+The commands time the authors' code in the same run, and print JSON objects, one a line.
+--authors is given `--batch N`, and prints the seconds make_batch_s, train_step_s and rollout_s,
+and peak_gib. --authors_snp trains on task (a), and prints first_step_s and step_ms.
 """
 
 import dataclasses
+import itertools
 import json
 import shlex
 import tempfile
@@ -18,12 +20,20 @@ from snp_cli.command import Command
 from snp_tf.support.settings import Settings, setting
 
 WITH_DROPOUT = "--dropout_from=0"
+CASES = ["reference", "demo", "paper", "regression", "worlds", "evaluation"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Options(Settings):
-    case: str = setting("all", "What to time.", choices=["all", "reference", "demo", "paper"])
-    authors: str = setting("", "A command that times the authors' code.")
+    case: str = setting("all", "What to time.", choices=["all", *CASES])
+    authors: str = setting("", "A command that times the authors' Temporal GQN.")
+    authors_snp: str = setting("", "A command that times the authors' regression SNP.")
+
+
+def their_figures(command: str, *flags: str) -> dict[str, float]:
+    lines = measure.run([*shlex.split(command), *flags]).splitlines() if command else []
+    objects = [json.loads(line) for line in lines if line.startswith("{")]
+    return {name: value for figures in objects for name, value in figures.items()}
 
 
 def report(name: str, ours: float, theirs: float | None = None) -> None:
@@ -38,13 +48,12 @@ def report_training(name: str, result: measure.Training, theirs: dict[str, float
     report(f"{name}: input wait, % of a step", 100 * result.input_share)
 
 
-def reference(folder: Path, authors: str) -> None:
+def reference(folder: Path, options: Options) -> None:
     data = folder / "data"
     per_episode = measure.generation(data, 10_000, "--length=10", "--views=8")
     for batch, steps in [(1, 9), (4, 4)]:
-        name, theirs = f"reference, batch {batch}", {}
-        if authors:
-            theirs = json.loads(measure.run([*shlex.split(authors), "--batch", str(batch)]))
+        name = f"reference, batch {batch}"
+        theirs = their_figures(options.authors, "--batch", str(batch))
         flags = [
             "--preset=shapes_reference",
             f"--data={data}",
@@ -65,20 +74,52 @@ def reference(folder: Path, authors: str) -> None:
             report("reference: making an episode, ms", 1000 * per_episode, their_ms)
 
 
+def demo(folder: Path, options: Options) -> None:
+    report_training("demo", measure.training(folder, "--preset=demo", "--steps=300"), {})
+
+
+def paper(folder: Path, options: Options) -> None:
+    flags = ["--preset=shapes_paper", "--steps=2", WITH_DROPOUT]
+    report_training("paper, both ELBOs", measure.training(folder, *flags), {})
+
+
+def regression(folder: Path, options: Options) -> None:
+    """The preset generates its episodes during the first 6,234 steps, and then rereads them."""
+    theirs, data = their_figures(options.authors_snp), folder / "data"
+    report("task (a): making an episode, ms", 1000 * measure.generation(data, 20_000, "--world=gp"))
+    for name, flags in [("generating", []), ("stored", [f"--data={data}"])]:
+        ours = measure.training(
+            folder / name, "--preset=gp_a", "--steps=800", *flags, trainer="snp"
+        )
+        report(f"task (a), {name}: training step, ms", 1000 * ours.step_s, theirs.get("step_ms"))
+        report(f"task (a), {name}: start-up, s", ours.start_s, theirs.get("first_step_s"))
+        report(f"task (a), {name}: peak memory, GiB", ours.peak_gib)
+
+
+def worlds(folder: Path, options: Options) -> None:
+    for world, episodes in itertools.product(["color_cube", "multi_object"], [150, 1500]):
+        flags = [f"--world={world}", "--jitter", "--length=10", "--views=20", "--image_size=64"]
+        seconds = measure.generation(folder / f"{world}{episodes}", episodes, *flags)
+        report(f"{world}, {episodes} episodes: thousand images a second", 0.2 / seconds)
+
+
+def evaluation(folder: Path, options: Options) -> None:
+    """The paper's Color Cube model, to t = 29. Neither K nor the targets should add much memory."""
+    measure.training(folder, "--preset=cube_paper", "--steps=2", "--batch_size=1", "--targets=1")
+    for samples, targets in [(2, 20), (40, 1)]:
+        flags = ["--episodes=1", f"--samples={samples}", f"--targets={targets}"]
+        seconds, peak_gib = measure.evaluation(folder, *flags)
+        report(f"evaluation, K = {samples}, {targets} targets a step: time, s", seconds)
+        report(f"evaluation, K = {samples}, {targets} targets a step: peak memory, GiB", peak_gib)
+
+
 def benchmark(given: dict[str, Any]) -> None:
     options = Options.pick(given)
     print("| Measure | snp-tf | Authors' code | Ratio |\n| --- | --- | --- | --- |")
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        if options.case in ("all", "reference"):
-            reference(folder, options.authors)
-        if options.case in ("all", "demo"):
-            report_training(
-                "demo", measure.training(folder / "demo", "--preset=demo", "--steps=300"), {}
-            )
-        if options.case in ("all", "paper"):
-            flags = ["--preset=shapes_paper", "--steps=2", WITH_DROPOUT]
-            report_training("paper, both ELBOs", measure.training(folder / "paper", *flags), {})
+    for case in (reference, demo, paper, regression, worlds, evaluation):
+        if options.case in ("all", case.__name__):
+            with tempfile.TemporaryDirectory() as scratch:
+                case(Path(scratch), options)
 
 
 if __name__ == "__main__":

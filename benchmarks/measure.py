@@ -23,24 +23,15 @@ class Training(NamedTuple):
     peak_gib: float
 
 
-def training(workdir: Path, *flags: str) -> Training:
-    command = _module("trainers.tgqn", f"--workdir={workdir}", *flags, "--log_every=1")
-    metrics, launched = workdir / "metrics.jsonl", time.perf_counter()
-    with tempfile.TemporaryFile("w+") as log:
-        child = subprocess.Popen(command, stdout=log, stderr=log)
-        while not metrics.exists() and child.poll() is None:
-            time.sleep(0.05)
-        first_done = time.perf_counter() - launched
-        if child.returncode is None:
-            _, child.returncode, usage = os.wait4(child.pid, 0)
-        if child.returncode:
-            log.seek(0)
-            raise RuntimeError(log.read())
+def training(workdir: Path, *flags: str, trainer: str = "tgqn") -> Training:
+    command = _module(f"trainers.{trainer}", f"--workdir={workdir}", *flags, "--log_every=1")
+    metrics = workdir / "metrics.jsonl"
+    first_done, peak_gib = _run_watched(command, until=metrics)
     _, *rows = map(json.loads, metrics.read_text().splitlines())
     step, wait = (
         statistics.fmean(r[key] for r in rows) for key in ("step_seconds", "input_seconds")
     )
-    return Training(step, first_done - step, wait / step, usage.ru_maxrss / 2**20)
+    return Training(step, first_done - step, wait / step, peak_gib)
 
 
 def generation(output: Path, episodes: int, *flags: str) -> float:
@@ -48,6 +39,13 @@ def generation(output: Path, episodes: int, *flags: str) -> float:
     start = time.perf_counter()
     run(_module("data_pipelines.generate", f"--output={output}", f"--episodes={episodes}", *flags))
     return (time.perf_counter() - start) / episodes
+
+
+def evaluation(workdir: Path, *flags: str) -> tuple[float, float]:
+    """Seconds and peak GiB of the whole command, figures included."""
+    start = time.perf_counter()
+    peak = _run_watched(_module("trainers.evaluate", f"--workdir={workdir}", *flags))[1]
+    return time.perf_counter() - start, peak
 
 
 def export(workdir: Path) -> Path:
@@ -66,11 +64,27 @@ def rollout(version: Path, batch: int, one_dnn: bool) -> float:
 
 
 def run(command: list[str], **environment: str) -> str:
-    """The last line that `command` prints."""
+    """What `command` prints."""
     result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     if result.returncode:
         raise RuntimeError(result.stderr)
-    return result.stdout.splitlines()[-1]
+    return result.stdout
+
+
+def _run_watched(command: list[str], until: Path | None = None) -> tuple[float, float]:
+    """Runs `command` to its end. Returns the seconds until the file appeared, and the peak GiB."""
+    launched = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as log:
+        child = subprocess.Popen(command, stdout=log, stderr=log)
+        while until and not until.exists() and child.poll() is None:
+            time.sleep(0.05)
+        appeared = time.perf_counter() - launched
+        if child.returncode is None:
+            _, child.returncode, usage = os.wait4(child.pid, 0)
+        if child.returncode:
+            log.seek(0)
+            raise RuntimeError(log.read())
+    return appeared, usage.ru_maxrss / 2**20
 
 
 def _module(name: str, *flags: str) -> list[str]:

@@ -15,7 +15,7 @@ class Staging(NamedTuple):
 
     x: np.ndarray
     y: np.ndarray
-    count: np.ndarray
+    counts: np.ndarray
 
 
 class Script(NamedTuple):

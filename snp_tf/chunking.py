@@ -27,12 +27,13 @@ def fold(update: Callable[[Any, slice], Any], start: Any, size: tf.Tensor, chunk
     return total
 
 
-def rounded_up(points: Points, chunk_size: int, owner: tf.Tensor | int) -> Points:
-    """Appends blank points of set `owner`, at most 1% of a chunk, to make their number round.
+def rounded_up(points: Points, owner: tf.Tensor | int) -> Points:
+    """Appends blank points of set `owner`, at most 3% more, to make their number round.
 
     oneDNN compiles code for each new shape, which costs a small model a fifth of its step.
     """
-    missing = -tf.size(points.owner) % max(1, chunk_size // 128)
+    size, powers = tf.size(points.owner), 2 ** tf.range(20)
+    missing = -size % tf.reduce_max(tf.where(32 * powers <= size, powers, 1))
 
     def pad(field: tf.Tensor, value: tf.Tensor | int = 0) -> tf.Tensor:
         padding = [[0, missing]] + [[0, 0]] * (len(field.shape) - 1)

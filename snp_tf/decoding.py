@@ -51,7 +51,7 @@ def log_likelihood(
 
     def terms_of(part: slice) -> tf.Tensor:
         points = Points(*(field[part] for field in targets))
-        x, y, owner = chunking.rounded_up(points, decoder.chunk_size, points.owner[-1])
+        x, y, owner = chunking.rounded_up(points, points.owner[-1])
         return _decode(decoder, h, z, x, owner).log_prob(y)[: part.stop - part.start]
 
     with hoisted(decoder) as derived:

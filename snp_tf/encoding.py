@@ -24,7 +24,7 @@ def sum_embeddings(encoder: Encoder, sets: Sets) -> tf.Tensor:
     if slots is not None and slots <= encoder.chunk_size:
         # One chunk needs no loop, and then runs beside the other sets' work.
         rows, shape = batch * length, encoder.embedding_shape
-        points = chunking.rounded_up(points, encoder.chunk_size, owner=rows)
+        points = chunking.rounded_up(points, owner=rows)
         total = tf.math.segment_sum(encoder.embed(points), points.owner)
         total = tf.pad(total, [[0, rows + 1 - tf.shape(total)[0]]] + [[0, 0]] * len(shape))
         return tf.reshape(tf.split(total, [rows, 1])[0], [rows, *shape])

@@ -32,7 +32,7 @@ def scan(
         return t + 1, state, [a.write(t, b) for a, b in zip(stacks, results, strict=True)]
 
     start = 0, state, [tf.TensorArray(tf.float32, length) for _ in range(outputs)]
-    _, state, stacks = tf.while_loop(
-        lambda t, *_: t < length, body, start, maximum_iterations=length
-    )
+    # oneDNN's fused convolution-and-add corrupts memory if it runs twice at once, as it could for
+    # steps that do not depend on each other.
+    _, state, stacks = tf.while_loop(lambda t, *_: t < length, body, start, parallel_iterations=1)
     return state, [swap_time(stack.stack()) for stack in stacks]

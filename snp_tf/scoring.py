@@ -108,7 +108,8 @@ def predictive_scores(samples: Iterator[Sample], targets: Targets) -> Scores:
     For vectors, CRPS = E|Y - y| - E|Y - Y'| / 2, with Y and Y' from two different rollouts, and
     the 90% interval covers y if the mixture's CDF there is between 0.05 and 0.95.
     """
-    first, sums, count = next(samples), {}, 0
+    sums: dict[str, np.ndarray] = {}
+    first, count = next(samples), 0
     log_total, previous = np.full(len(targets.y), -np.inf), None
     for sample in itertools.chain([first], samples):
         log_total, count = np.logaddexp(log_total, sample["log_prob"]), count + 1
@@ -129,7 +130,8 @@ def sequence_scores(samples: Iterator[Sample], targets: Targets) -> dict[str, Ta
 
     log mean_k w_t^k estimates log p(y_{<=t}), and step t's sequence_nll is its fall from t - 1.
     """
-    log_total, reconstruction, kl, count = -np.inf, 0.0, 0.0, 0
+    log_total, count = np.full(targets.count.shape, -np.inf), 0
+    reconstruction, kl = np.zeros((2, *targets.count.shape))
     for sample in samples:
         log_likelihood = targets.total(sample["log_prob"])
         log_total = np.logaddexp(log_total, np.cumsum(log_likelihood + sample["log_ratio"], 1))

@@ -49,7 +49,7 @@ def test_both_elbos_and_their_gradients(config, tiles, recompute, monkeypatch):
     # Chunks that cut through sets, and a last one that is short.
     model.encoder.chunk_size = model.decoder.chunk_size = 4
     noise = tf.random.stateless_normal([4, 3, *model.noise_shape], [1, 2])
-    passes = objective.Passes(noise, tf.constant(USE_POSTERIOR))
+    passes = objective.Passes(noise, tf.constant(USE_POSTERIOR), tf.constant([[0, 1, 2]] * 4))
 
     @tf.function(autograph=False)
     def tuned():

@@ -115,7 +115,7 @@ def test_hand_written_gradients_match_differences(name, chunked, monkeypatch):
             for key, value in own.items():
                 weights[key].assign(value + step * gradients[key] / norm)
             losses.append(differentiate()[0])
-        assert (losses[0] - losses[1]) / 0.008 == pytest.approx(norm, rel=0.03), part
+        assert float(losses[0] - losses[1]) / 0.008 == pytest.approx(float(norm), rel=0.03), part
 
 
 @pytest.fixture(scope="module")

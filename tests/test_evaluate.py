@@ -22,7 +22,7 @@ from trainers.evaluation.baselines import last_observation
 
 SMALL = ["--draw_steps=1", "--renderer_steps=1", "--nocanvas_feedback", "--dropout_from=never"]
 QUICK = ["--episodes=2", "--samples=2"]
-ODD_NAME = "_<img src=x>$\\frac$"
+ODD_NAME = "_<img src=x>$^^$"
 SHARED = {"nll", "sequence_nll", "elbo", "reconstruction", "kl", "mse", "context_gain"}
 SHARED |= {"relative_mse", "relative_mse_of_mean"}
 

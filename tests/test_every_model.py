@@ -65,6 +65,18 @@ def test_order_and_padding_change_nothing(config, model):
         assert_close(actual, expected)
 
 
+def test_a_batch_scores_its_episodes_as_they_score_alone(config, model):
+    """The whole has enough points to be rounded up with blank ones, and the parts do not."""
+    episode = random_episode(config, *[[[3, 3, 3]] * 8 + [[1, 0, 0]]] * 2)
+    passes = objective.draw_passes(model, seeds_for(episode), 3, None)
+
+    def loss(rows):
+        parts = tf.nest.map_structure(lambda field: field[rows], (episode, passes))
+        return objective.negative_elbo(model, *parts)[0]
+
+    assert_close(loss(slice(9)), loss(slice(5)) + loss(slice(5, 9)), 1e-5)
+
+
 def test_prior_steps_ignore_targets(config, model):
     episode, other = (model.stamped(random_episode(config, seed=seed)) for seed in (0, 1))
     noise = tf.random.stateless_normal([2, 3, *model.noise_shape], [0, 0])
@@ -143,5 +155,7 @@ def test_empty_sets_give_finite_gradients(config, model, targets):
 
     loss, gradients = differentiate(episode)
     assert np.isfinite(loss)
-    assert 0 < tf.linalg.global_norm(gradients) < np.inf
+    norm = tf.linalg.global_norm(gradients)
+    assert np.isfinite(norm)
+    assert norm > 0 or not targets
     assert all(gradient is not None for gradient in gradients)

@@ -34,8 +34,9 @@ def test_action_t_leads_into_step_t_and_all_are_as_likely(kind):
     choices = one_hot.shape[-1]
     assert (one_hot.sum(-1) == 1).all()
     np.testing.assert_allclose(np.diff(place, axis=1), one_hot[:, 1:] @ STEPS[:choices], atol=1e-9)
-    # Walls make a slide a little rarer than a turn.
-    np.testing.assert_allclose(one_hot.mean((0, 1, 2)), 1 / choices, atol=0.035)
+    # Away from the arena's limits, no move is redrawn for leaving it.
+    free = abs(place[:, :-1, :, :2]).max(-1) < 0.5
+    np.testing.assert_allclose(one_hot[:, 1:][free].mean(0), 1 / choices, atol=0.03)
 
 
 @pytest.mark.parametrize(("kind", "turns"), [(ColorCube, True), (MultiObject, False)])

@@ -6,6 +6,7 @@
 with one flag a line. Later flags override earlier ones. A resumed run remembers its flags.
 """
 
+import os
 from typing import Any
 
 from data_pipelines.regimes import SplitSettings
@@ -40,4 +41,8 @@ def train(given: dict[str, Any]) -> None:
 main = Command(__doc__, GROUPS, train, ["workdir"], VECTOR_PRESETS, DEFAULTS)
 
 if __name__ == "__main__":
+    # The models' operations are small. They gain more from running side by side than from being
+    # split, and from reusing memory than from asking the system for it.
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(max(1, (os.cpu_count() or 1) // 2)))
+    os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
     main()

@@ -22,6 +22,8 @@ def import_mujoco() -> Any:
     """
     # Episodes are rendered side by side, so the software renderer needs no threads of its own.
     os.environ.setdefault("LP_NUM_THREADS", "0")
+    # MuJoCo sets this to match, and refuses to load if it finds another value.
+    os.environ.pop("PYOPENGL_PLATFORM", None)
     asked = [os.environ["MUJOCO_GL"]] if os.environ.get("MUJOCO_GL") else []
     for name in asked + _BACK_ENDS:
         environment = os.environ | {"MUJOCO_GL": name}

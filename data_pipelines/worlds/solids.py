@@ -1,6 +1,8 @@
 """Color Cube and Multi-Object: solids that slide over an arena's floor as their actions say."""
 
+import functools
 import itertools
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -68,19 +70,20 @@ class Solids(SceneWorld[Scene]):
         """Actions are uniform among those that keep the solids inside and apart. So is jitter."""
         colour, size = rng.permutation(len(PALETTE))[: self._geoms], (len(self.bodies), 3)
         low, high = (-self.reach, -self.reach, 0), (self.reach + 1, self.reach + 1, 12)
-        while not self.allowed(place := rng.integers(low, high, size) * self._movable):
-            pass
+        place = self._until_allowed(lambda: rng.integers(low, high, size) * self._movable)
         places, actions = [], []
         for _ in range(length):
-            choice = rng.choice(np.flatnonzero(self.allowed(place + self._joint_moves)))
+            choice = rng.choice(np.flatnonzero(self._allowed(place + self._joint_moves)))
             aim = place + self._joint_moves[choice]
-            while not self.allowed(place := rng.normal(aim, self._jitter)):
-                pass
+            place = self._until_allowed(functools.partial(rng.normal, aim, self._jitter))
             places.append(place * MOVE_SIZE)
             actions.append(self._joint_actions[choice])
         return Scene(np.stack(places), np.stack(actions), colour)
 
-    def allowed(self, place: np.ndarray) -> np.ndarray:
+    def _until_allowed(self, draw: Callable[[], np.ndarray]) -> np.ndarray:
+        return next(place for place in (draw() for _ in itertools.count()) if self._allowed(place))
+
+    def _allowed(self, place: np.ndarray) -> np.ndarray:
         """[..., S, 3], in moves -> [...] bool."""
         floor = place[..., :2]
         gaps = abs(floor[..., None, :] - floor[..., None, :, :]).max(-1) * MOVE_SIZE[0]

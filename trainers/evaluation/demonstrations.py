@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from data_pipelines.scripts import Script
 from data_pipelines.worlds.base import SceneWorld
-from data_pipelines.worlds.solids import ColorCube
+from data_pipelines.worlds.solids import ColorCube, Scene
 from snp_tf.episode import Sets
 from snp_tf.rollout import rollout
 from snp_tf.shapes import repeat_rows
@@ -53,7 +53,7 @@ def demonstrate(
 
 
 def hidden_face(
-    world: ColorCube, scene: tuple, rng: np.random.Generator
+    world: ColorCube, scene: Scene, rng: np.random.Generator
 ) -> tuple[Script, dict[str, np.ndarray]]:
     """A script that hides side 0 and later shows it, with cameras on it and on the far corner."""
     shown = range(10, 13)

@@ -53,8 +53,8 @@ class _Grader:
 
     def __init__(self, exam: Exam, targets: Targets) -> None:
         self.targets, self._mse_of_mean_y = targets, targets.mse(exam.mean_y).amount
-        known = isinstance(exam.world, SceneWorld)
-        self._foreground = exam.world.foreground(targets.y) if known else None
+        world = exam.world
+        self._foreground = world.foreground(targets.y) if isinstance(world, SceneWorld) else None
 
     def errors(self, one_rollout: np.ndarray, mean_of_rollouts: np.ndarray) -> Tallies:
         """`psnr` and `rmse` are tallied as MSEs, and converted once they are averaged."""

@@ -17,18 +17,20 @@ from trainers.evaluation.report import Figure
 from trainers.evaluation.subjects import Subject
 
 _PLOTTED = ["nll", "sequence_nll", "relative_mse", "recall_mse", "psnr", "rmse", "coverage_90"]
-_BASELINE_STYLES = [":", "--", "-."]
+_BASELINE_DASHES = [":", "--", "-."]
 # A run's name is text, even if it has dollar signs.
-_LITERAL_TEXT = {"text.parse_math": False}
+_LITERAL_TEXT: Any = {"text.parse_math": False}
 
 
 @matplotlib.rc_context(_LITERAL_TEXT)
 def errors_against_time(summary: dict[str, Any]) -> Figure:
     runs, baselines = summary["runs"], summary["baselines"]
-    styles = [(name, run, {"color": f"C{i}"}) for i, (name, run) in enumerate(runs.items())] + [
-        (name.replace("_", " "), baseline, {"color": "grey", "linestyle": style})
-        for (name, baseline), style in zip(baselines.items(), _BASELINE_STYLES, strict=False)
+    styles: list[tuple[str, dict, dict]] = [
+        (name, run, {"color": f"C{index}", "marker": "."})
+        for index, (name, run) in enumerate(runs.items())
     ]
+    for (name, baseline), dashes in zip(baselines.items(), _BASELINE_DASHES, strict=False):
+        styles.append((name.replace("_", " "), baseline, {"color": "grey", "linestyle": dashes}))
     measured = next(iter(runs.values()))["metrics"]
     names = [name for name in [*_PLOTTED, "context_gain"] if name in measured]
     canvas, lines = Canvas((13, 7), layout="constrained"), {}
@@ -39,9 +41,9 @@ def errors_against_time(summary: dict[str, Any]) -> Figure:
         for index, (_, entry, style) in enumerate(styles):
             if metric := entry["metrics"].get(name):
                 mean, error = (np.array(values, float) for values in metric["by_step"].values())
-                (lines[index],) = axes.plot(mean, marker="." if "model" in entry else "", **style)
-                steps = np.arange(len(mean))
-                axes.fill_between(steps, mean - error, mean + error, alpha=0.2, lw=0, **style)
+                (lines[index],) = axes.plot(mean, **style)
+                band = np.arange(len(mean)), mean - error, mean + error
+                axes.fill_between(*band, color=style["color"], alpha=0.2, lw=0)
         for length in {run["training_length"] for run in runs.values()}:
             axes.axvline(length - 0.5, color="black", linewidth=0.6)
     labels = [styles[index][0] for index in lines]
