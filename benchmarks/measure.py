@@ -24,7 +24,7 @@ class Training(NamedTuple):
 
 
 def training(workdir: Path, *flags: str, trainer: str = "tgqn") -> Training:
-    command = _module(f"trainers.{trainer}", f"--workdir={workdir}", *flags, "--log_every=1")
+    command = _module(f"trainers.{trainer}", f"--workdir={workdir}", "--log_every=1", *flags)
     metrics = workdir / "metrics.jsonl"
     first_done, peak_gib = _run_watched(command, until=metrics)
     _, *rows = map(json.loads, metrics.read_text().splitlines())

@@ -11,6 +11,7 @@ from snp_tf.support.errors import UserError
 
 # The manifest goes by this name until every shard is written.
 UNFINISHED = "unfinished.json"
+_RECORDS_AT_ONCE = 8
 
 
 class EpisodeSet:
@@ -28,14 +29,14 @@ class EpisodeSet:
     def verify(self, decode_all: bool = False) -> None:
         """Checks every record's checksum and each shard's count, and decodes its first record."""
 
-        def check(index: tf.Tensor, record: tf.Tensor) -> dict[str, tf.Tensor]:
-            wanted = record[None][: tf.cast(decode_all or index == 0, tf.int32)]
-            return records.decode(wanted, self.manifest.fields)
+        def count_batch(index: tf.Tensor, batch: tf.Tensor) -> tuple[tf.Tensor, dict]:
+            wanted = batch if decode_all else batch[: tf.cast(index == 0, tf.int32)]
+            return tf.size(batch), records.decode(wanted, self.manifest.fields)
 
         @tf.function(autograph=False)
         def count_records(path: tf.Tensor) -> tf.Tensor:
-            stored = tf.data.TFRecordDataset(path).enumerate()
-            return stored.map(check).reduce(0, lambda count, _: count + 1)
+            batches = tf.data.TFRecordDataset(path).batch(_RECORDS_AT_ONCE).enumerate()
+            return batches.map(count_batch).reduce(0, lambda total, batch: total + batch[0])
 
         for shard in self.stored_shards():
             self._verify(shard, count_records)

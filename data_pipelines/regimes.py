@@ -49,7 +49,9 @@ def usual_regime(source: Mapping[str, Any]) -> str:
 class SplitSettings(Settings):
     """How a step's views are split into context and targets, which are disjoint."""
 
-    regime: str = setting("prediction", f"When context is given: {REGIME_CHOICES}.")
+    regime: str = setting(
+        "prediction", f"When context is given: {REGIME_CHOICES}. For gp, the task's."
+    )
     targets: int = setting(0, "Most targets at a step; 0 takes all that the regime gives.", 0)
 
     def __post_init__(self) -> None:

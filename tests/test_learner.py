@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -17,7 +18,7 @@ from tests.helpers import CONFIGS, assert_close, random_episode, random_model, s
 from trainers import schedules
 from trainers.devices import mirrored_strategy
 from trainers.learner import Learner
-from trainers.optimizers import Muon
+from trainers.optimizers import Adam, Muon
 from trainers.schedules import Progress
 from trainers.settings import TrainingSettings
 
@@ -43,9 +44,12 @@ def flat(tensors):
     return np.concatenate([np.ravel(tensor) for tensor in tensors])
 
 
-@pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
-@pytest.mark.parametrize(("replicas", "accumulate"), [(1, 1), (2, 2)])
-def test_replicas_and_parts_give_one_clipped_adam_update(config, replicas, accumulate):
+@pytest.mark.parametrize(
+    ("name", "replicas", "accumulate"),
+    [("tgqn", 2, 2), ("gqn", 2, 1), ("snp", 1, 1), ("snp", 2, 1), ("np", 2, 2), ("np", 1, 4)],
+)
+def test_replicas_and_parts_give_one_clipped_adam_update(name, replicas, accumulate):
+    config = CONFIGS[name]
     batch, model = ragged_batch(config, 0), random_model(config)
     with tf.GradientTape() as tape:
         passes = objective.draw_passes(model, batch.seed, 3, 0.3)
@@ -65,7 +69,8 @@ def test_replicas_and_parts_give_one_clipped_adam_update(config, replicas, accum
 
     for seed in (1, 2):
         update(learner, ragged_batch(config, seed))
-    assert learner.sum_part.experimental_get_tracing_count() == 1
+    traced = learner.sum_part if accumulate > 1 else learner.update_whole
+    assert traced.experimental_get_tracing_count() == 1
 
     context = batch.episode.context
     broken = batch.episode._replace(context=context._replace(x=context.x * np.nan))
@@ -101,6 +106,15 @@ def test_a_tiny_model_learns_to_carry_a_colour_to_a_blind_step(config):
     mean = rollout(learner.model, context, action, target.x, seed).mean
     # Grey, the best guess without context, has an error of 0.25.
     assert Targets(target).mse(real_only(mean, target)).amount.mean(0).max() < 0.05
+
+
+def test_fused_adam_follows_keras():
+    gradients = np.random.default_rng(0).normal(size=(20, 1, 5)).astype(np.float32)
+    ours, theirs = keras.Variable(np.zeros(5, "float32")), keras.Variable(np.zeros(5, "float32"))
+    for optimizer, weight in [(Adam(0.1), ours), (keras.optimizers.Adam(0.1), theirs)]:
+        for gradient in gradients:
+            optimizer.apply(list(map(tf.constant, gradient)), [weight])
+    assert_close(ours.numpy(), theirs.numpy())
 
 
 @pytest.mark.parametrize("replicas", [1, 2])

@@ -41,7 +41,7 @@ def evaluate(given: dict[str, Any]) -> None:
             rng = WorldSettings(seed=settings.seed).rng("test", 0)
             figures += demonstrate(exam.world, subjects, rng)
         elif exam.data.manifest.item_shapes["x"] == (1,) and exam.mean_y.ndim == 1:
-            figures.append(plots.curves(subjects, exam, settings.samples, settings.seed))
+            figures.append(plots.curves(subjects, exam, settings.seed))
     page = report.write_report(output, summary, figures)
     for name, run in summary["runs"].items():
         headlines = (

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -39,6 +39,8 @@ class Learner:
             self._optimizer = OPTIMIZERS[settings.optimizer](settings.learning_rate)
             self._optimizer.build(list(self._weights.values()))
         self._stored_progress = tf.Variable("")
+        self._rate = settings.learning_rate
+        self.update_whole = self._on_replicas(lambda *a: self._clip_and_apply(self._sum_part(*a)))
         self.sum_part = self._on_replicas(self._sum_part)
         self._add = self._on_replicas(lambda *sums: tf.nest.map_structure(tf.add, *sums))
         self._apply = self._on_replicas(self._clip_and_apply)
@@ -49,16 +51,10 @@ class Learner:
         alpha = schedules.alpha(settings, progress)
         rate = schedules.learning_rate(settings, progress)
         kl_weight = schedules.kl_weight(settings, progress.step)
-        self._optimizer.learning_rate = rate
-        remaining, total = iter(parts), None
-        for _ in range(settings.accumulate):
-            part = self.strategy.experimental_distribute_values_from_function(
-                lambda _: next(remaining)
-            )
-            sums = self.sum_part(part, tf.constant(kl_weight, tf.float32), alpha)
-            total = sums if total is None else self._add(total, sums)
-            del sums  # Or it would take memory while the next part runs.
-        results = self.strategy.experimental_local_results(self._apply(total))[0]
+        if rate != self._rate:
+            self._optimizer.learning_rate = self._rate = rate
+        results = self._run(iter(parts), tf.constant(kl_weight, tf.float32), alpha)
+        results = self.strategy.experimental_local_results(results)[0]
         figures = {name: float(value) for name, value in results.items()}
         if not all(map(math.isfinite, figures.values())):
             raise UserError(
@@ -78,6 +74,18 @@ class Learner:
         """Carries on from the newest checkpoint, if there is one."""
         if run.restore(self.model, self._state()):
             self.progress = Progress(**json.loads(self._stored_progress.numpy()))
+
+    def _run(self, parts: Iterator[Batch], kl_weight: tf.Tensor, alpha: int) -> Any:
+        def deal() -> Any:
+            return self.strategy.experimental_distribute_values_from_function(lambda _: next(parts))
+
+        if self.settings.accumulate == 1:
+            # One call, since passing gradients through Python shows in a small model's step.
+            return self.update_whole(deal(), kl_weight, alpha)
+        total = self.sum_part(deal(), kl_weight, alpha)
+        for _ in range(self.settings.accumulate - 1):
+            total = self._add(total, self.sum_part(deal(), kl_weight, alpha))
+        return self._apply(total)
 
     def _on_replicas(self, function: Callable) -> Callable:
         return tf.function(lambda *args: self.strategy.run(function, args), autograph=False)

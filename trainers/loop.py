@@ -17,7 +17,7 @@ def train(learner: Learner, parts: Iterator[Batch], run: Run, preview: Callable[
     settings, progress = learner.settings, learner.progress
     journal = Journal(run.folder, progress.step)
     recent: list[dict[str, float]] = []
-    with progress_bar(settings.steps, "step", initial=progress.step) as bar:
+    with progress_bar(None if settings.minutes else settings.steps, "step", progress.step) as bar:
         while not limit_reached(settings, progress):
             start = time.perf_counter()
             batch = [next(parts) for _ in range(settings.batch_size // learner.part_size)]

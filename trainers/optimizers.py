@@ -7,7 +7,28 @@ _MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
 
-class Muon(keras.optimizers.Adam):
+class Adam(keras.optimizers.Adam):
+    """Keras's Adam, with each weight updated by one fused operation instead of a dozen."""
+
+    def update_step(
+        self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor
+    ) -> None:
+        index, step = self._get_variable_index(variable), tf.cast(self.iterations + 1, tf.float32)
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=self._momentums[index].handle,
+            v=self._velocities[index].handle,
+            beta1_power=self.beta_1**step,
+            beta2_power=self.beta_2**step,
+            lr=learning_rate,
+            beta1=self.beta_1,
+            beta2=self.beta_2,
+            epsilon=self.epsilon,
+            grad=gradient,
+        )
+
+
+class Muon(Adam):
     """Muon for kernels, and Adam for the other weights.
 
     A kernel moves along its Nesterov momentum, viewed as a [width * width * in, out] matrix, with
@@ -44,4 +65,4 @@ def orthogonalize(matrix: tf.Tensor) -> tf.Tensor:
     return x
 
 
-OPTIMIZERS = {"adam": keras.optimizers.Adam, "muon": Muon}
+OPTIMIZERS = {"adam": Adam, "muon": Muon}

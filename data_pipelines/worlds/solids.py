@@ -1,9 +1,8 @@
 """Color Cube and Multi-Object: solids that slide over an arena's floor as their actions say."""
 
-import functools
 import itertools
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -20,7 +19,8 @@ MOVES = {
     "clockwise": (0, 0, -1),
     "anticlockwise": (0, 0, 1),
 }
-MOVE_SIZE = np.array([0.4, 0.4, np.radians(30)])
+_TURNS = 12
+MOVE_SIZE = np.array([0.4, 0.4, 2 * np.pi / _TURNS])
 # The standard deviation of jitter, in moves.
 JITTER = 0.25
 
@@ -69,19 +69,20 @@ class Solids(SceneWorld[Scene]):
     def simulate(self, rng: np.random.Generator, length: int) -> Scene:
         """Actions are uniform among those that keep the solids inside and apart. So is jitter."""
         colour, size = rng.permutation(len(PALETTE))[: self._geoms], (len(self.bodies), 3)
-        low, high = (-self.reach, -self.reach, 0), (self.reach + 1, self.reach + 1, 12)
-        place = self._until_allowed(lambda: rng.integers(low, high, size) * self._movable)
+        turns = _TURNS if self._movable[2] else 1
+        low, high = (-self.reach, -self.reach, 0), (self.reach + 1, self.reach + 1, turns)
+        place = self._until_allowed(rng.integers, low, high, size)
         places, actions = [], []
         for _ in range(length):
             choice = rng.choice(np.flatnonzero(self._allowed(place + self._joint_moves)))
             aim = place + self._joint_moves[choice]
-            place = self._until_allowed(functools.partial(rng.normal, aim, self._jitter))
+            place = self._until_allowed(rng.normal, aim, self._jitter)
             places.append(place * MOVE_SIZE)
             actions.append(self._joint_actions[choice])
         return Scene(np.stack(places), np.stack(actions), colour)
 
-    def _until_allowed(self, draw: Callable[[], np.ndarray]) -> np.ndarray:
-        return next(place for place in (draw() for _ in itertools.count()) if self._allowed(place))
+    def _until_allowed(self, draw: Callable, *arguments: Any) -> np.ndarray:
+        return next(filter(self._allowed, (draw(*arguments) for _ in itertools.count())))
 
     def _allowed(self, place: np.ndarray) -> np.ndarray:
         """[..., S, 3], in moves -> [...] bool."""

@@ -17,6 +17,7 @@ from trainers.evaluation.report import Figure
 from trainers.evaluation.subjects import Subject
 
 _PLOTTED = ["nll", "sequence_nll", "relative_mse", "recall_mse", "psnr", "rmse", "coverage_90"]
+_CURVE_SAMPLES = 40
 _BASELINE_DASHES = [":", "--", "-."]
 # A run's name is text, even if it has dollar signs.
 _LITERAL_TEXT: Any = {"text.parse_math": False}
@@ -53,17 +54,17 @@ def errors_against_time(summary: dict[str, Any]) -> Figure:
 
 
 @matplotlib.rc_context(_LITERAL_TEXT)
-def curves(subjects: list[Subject], exam: Exam, samples: int, seed: int) -> Figure:
+def curves(subjects: list[Subject], exam: Exam, seed: int) -> Figure:
     """The first episode of an exam whose x is one number. Only y's first number is drawn."""
     truth = next(reader.stored_episodes(exam.data, "test").as_numpy_iterator())
     batch = next(iter(reader.held_out_batches(exam.data, exam.split, 1, seed)))
     order = truth["x"].argsort(1)
     x, y = (np.take_along_axis(truth[name][..., :1], order, 1)[..., 0] for name in "xy")
     inputs = tf.nest.map_structure(
-        lambda tensor: repeat_rows(tensor, samples),
+        lambda tensor: repeat_rows(tensor, _CURVE_SAMPLES),
         (batch.episode.context, batch.episode.action, tf.constant(x[None, ..., None])),
     )
-    seeds = tf.stack([tf.fill([samples], seed), tf.range(samples)], 1)
+    seeds = tf.stack([tf.fill([_CURVE_SAMPLES], seed), tf.range(_CURVE_SAMPLES)], 1)
     given_x, given_y, owner = (field.numpy() for field in batch.episode.context.packed())
     steps = range(0, len(x), 5)
     canvas = Canvas((1 + 5.5 * len(subjects), 1 + 1.7 * len(steps)), layout="constrained")
@@ -85,7 +86,9 @@ def curves(subjects: list[Subject], exam: Exam, samples: int, seed: int) -> Figu
                 axes.scatter(given_x[chosen, 0], given_y[chosen, 0], size, colour, label=label)
             axes.set_ylabel(f"t = {t}")
     canvas.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
-    caption = f"The first held-out episode at every fifth step, from {samples} prior rollouts."
+    caption = (
+        f"The first held-out episode at every fifth step, from {_CURVE_SAMPLES} prior rollouts."
+    )
     return Figure("curves.png", "Regression", caption, _png(canvas))
 
 
