@@ -86,13 +86,13 @@ def paper(folder: Path, options: Options) -> None:
 def regression(folder: Path, options: Options) -> None:
     """The preset generates its episodes during the first 6,234 steps, and then rereads them."""
     theirs, data = their_figures(options.authors_snp), folder / "data"
-    report("task (a): making an episode, ms", 1000 * measure.generation(data, 20_000, "--world=gp"))
+    report("task (a): making an episode, ms", 1000 * measure.generation(data, 12_000, "--world=gp"))
     first = measure.training(folder / "first", "--preset=gp_a", "--steps=20", trainer="snp")
     report("task (a): start-up, s", first.start_s, theirs.get("first_step_s"))
     # Logging every step would leave time outside the steps, which generation could use.
-    common = ["--preset=gp_a", "--steps=1100", "--log_every=100"]
+    common = ["--preset=gp_a", "--steps=700"]
     for name, flags in [("generating", common), ("stored", [*common, f"--data={data}"])]:
-        ours = measure.training(folder / name, *flags, trainer="snp")
+        ours = measure.training(folder / name, *flags, trainer="snp", log_every=100)
         report(f"task (a), {name}: training step, ms", 1000 * ours.step_s, theirs.get("step_ms"))
         report(f"task (a), {name}: peak memory, GiB", ours.peak_gib)
 

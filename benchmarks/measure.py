@@ -23,8 +23,10 @@ class Training(NamedTuple):
     peak_gib: float
 
 
-def training(workdir: Path, *flags: str, trainer: str = "tgqn") -> Training:
-    command = _module(f"trainers.{trainer}", f"--workdir={workdir}", "--log_every=1", *flags)
+def training(workdir: Path, *flags: str, trainer: str = "tgqn", log_every: int = 1) -> Training:
+    command = _module(
+        f"trainers.{trainer}", f"--workdir={workdir}", *flags, f"--log_every={log_every}"
+    )
     metrics = workdir / "metrics.jsonl"
     first_done, peak_gib = _run_watched(command, until=metrics)
     _, *rows = map(json.loads, metrics.read_text().splitlines())

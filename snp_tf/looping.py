@@ -32,7 +32,10 @@ def scan(
         return t + 1, state, [a.write(t, b) for a, b in zip(stacks, results, strict=True)]
 
     start = 0, state, [tf.TensorArray(tf.float32, length) for _ in range(outputs)]
-    # oneDNN's fused convolution-and-add corrupts memory if it runs twice at once, as it could for
-    # steps that do not depend on each other.
-    _, state, stacks = tf.while_loop(lambda t, *_: t < length, body, start, parallel_iterations=1)
+    # Steps over maps must not overlap: oneDNN's fused convolution-and-add corrupts memory if it
+    # runs twice at once. Steps over vectors are faster when they do.
+    overlap = 10 if len(leaves[0].shape) <= 3 else 1
+    _, state, stacks = tf.while_loop(
+        lambda t, *_: t < length, body, start, parallel_iterations=overlap
+    )
     return state, [swap_time(stack.stack()) for stack in stacks]

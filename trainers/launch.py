@@ -1,6 +1,7 @@
 """Starts or resumes a run. Everything is checked before anything is written."""
 
 import dataclasses
+import os
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,9 @@ def launch(config_type: type[Config], given: dict[str, Any], defaults: dict[str,
     if settings.data:
         data = open_set(settings.data)
     else:
-        data = GeneratedSet(run.folder / "data", WorldSettings.pick(values))
+        # Shards are made during training, which needs the other cores more.
+        workers = max(1, (os.cpu_count() or 1) // 2)
+        data = GeneratedSet(run.folder / "data", WorldSettings.pick(values), workers)
     manifest = data.manifest
     split = SplitSettings.pick({"regime": usual_regime(manifest.source)} | values)
     config = config_type.pick(config_type.sizes_for(manifest.item_shapes, manifest.length) | values)
