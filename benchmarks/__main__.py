@@ -31,7 +31,9 @@ class Options(Settings):
 
 
 def their_figures(command: str, *flags: str) -> dict[str, float]:
-    lines = measure.run([*shlex.split(command), *flags]).splitlines() if command else []
+    """They run with TensorFlow's own defaults, not with the setting that importing snp_tf made."""
+    words = ["env", "--unset=TF_ENABLE_ONEDNN_OPTS", *shlex.split(command), *flags]
+    lines = measure.run(words).splitlines() if command else []
     objects = [json.loads(line) for line in lines if line.startswith("{")]
     return {name: value for figures in objects for name, value in figures.items()}
 

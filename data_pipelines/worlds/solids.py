@@ -17,7 +17,7 @@ MOVES = {
     "up": (0, 1, 0),
     "down": (0, -1, 0),
     "clockwise": (0, 0, -1),
-    "anticlockwise": (0, 0, 1),
+    "anticlock.": (0, 0, 1),
 }
 _TURNS = 12
 MOVE_SIZE = np.array([0.4, 0.4, 2 * np.pi / _TURNS])

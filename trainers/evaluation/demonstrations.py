@@ -43,8 +43,8 @@ def demonstrate(
         yield Figure("hidden_face.png", "Hidden face", caption, strip(film))
 
     renewed = range(world.resynchronise_at, world.resynchronise_at + 3)
-    every_other = dict(list(fixed.items())[:: len(fixed) // 2])
-    film = director.film(Script(_counts([*_FIRST_STEPS, *renewed])), every_other)
+    four = dict(list(fixed.items())[:: max(1, len(fixed) // 4)])
+    film = director.film(Script(_counts([*_FIRST_STEPS, *renewed])), four)
     caption = (
         "Without context, samples should drift apart wherever the world is random. They should "
         f"snap back to the truth when context returns at t = {renewed[0]}-{renewed[-1]}."
