@@ -58,7 +58,7 @@ class Solids(SceneWorld[Scene]):
             list(itertools.product(range(self.choices), repeat=len(self.bodies)))
         )
         moves = np.array(list(MOVES.values()))[: self.choices]
-        self._joint_moves, self._movable = moves[self._joint_actions], moves.any(0)
+        self._joint_moves, self._movable = moves[self._joint_actions], abs(moves).max(0)
         self._jitter = JITTER * self._movable * jitter
 
     def episode(self, rng: np.random.Generator, length: int, views: int) -> Arrays:
