@@ -80,6 +80,9 @@ def test_replicas_and_parts_give_one_clipped_adam_update(name, replicas, accumul
 
 SMALLEST = {"image_size": 8, "action_size": 0, "draw_steps": 1, "renderer_steps": 1}
 SMALLEST |= {"canvas_feedback": False, "posterior_offset": True, "width": 32}
+# Narrower layers often lose a colour channel to dead units.
+SMALLEST |= dict.fromkeys(["tower_depth", "draw_depth", "renderer_depth", "canvas_depth"], 24)
+SMALLEST |= {"background": 0.5, "latent_depth": 4}
 
 
 @pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
@@ -97,10 +100,10 @@ def test_a_tiny_model_learns_to_carry_a_colour_to_a_blind_step(config):
         return Batch(episode, seeds_for(episode) + [seed, 0])  # noqa: RUF005
 
     settings = TrainingSettings(
-        batch_size=16, optimizer="muon", learning_rate=0.02, decay_steps=200, dropout_from="0"
+        batch_size=16, optimizer="muon", learning_rate=0.01, decay_steps=120, dropout_from="0"
     )
     learner = Learner(lambda: models.build(config), settings, mirrored_strategy(1))
-    for seed in range(200):
+    for seed in range(120):
         update(learner, coloured(seed))
     (context, target, action), seed = coloured(1000)
     mean = rollout(learner.model, context, action, target.x, seed).mean
