@@ -1,4 +1,4 @@
-"""Times generation, training, evaluation and exports, and prints a Markdown table. Linux only.
+"""Times generation, training, evaluation and serving, and prints a Markdown table. Linux only.
 
     python -m benchmarks [--case=NAME] [--authors="COMMAND"] [--authors_snp="COMMAND"]
 
@@ -20,7 +20,7 @@ from snp_cli.command import Command
 from snp_tf.support.settings import Settings, setting
 
 WITH_DROPOUT = "--dropout_from=0"
-CASES = ["reference", "demo", "paper", "regression", "worlds", "evaluation"]
+CASES = ["reference", "rollout", "streaming", "demo", "paper", "regression", "worlds", "evaluation"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,16 +64,44 @@ def reference(folder: Path, options: Options) -> None:
         ]
         plain = measure.training(folder / f"plain{batch}", *flags)
         report_training(name, plain, theirs)
-        version = measure.export(folder / f"plain{batch}")
-        for one_dnn, label in [(True, "with"), (False, "without")]:
-            seconds = measure.rollout(version, batch, one_dnn)
-            report(f"{name}: exported rollout {label} oneDNN, s", seconds, theirs.get("rollout_s"))
         dropout = measure.training(folder / f"dropout{batch}", *flags, WITH_DROPOUT)
         report(f"{name}: posterior dropout adds, %", 100 * (dropout.step_s / plain.step_s - 1))
         report(f"{name}: peak memory with it, GiB", dropout.peak_gib)
         if batch == 1:
             their_ms = 1000 * theirs.get("make_batch_s", 0)
             report("reference: making an episode, ms", 1000 * per_episode, their_ms)
+
+
+def exported(folder: Path, preset: str, trainer: str = "tgqn") -> Path:
+    """Weights hardly matter to speed, so two steps of training will do."""
+    flags = [f"--preset={preset}", "--steps=2", "--batch_size=1", "--targets=1"]
+    measure.training(folder / preset, *flags, trainer=trainer)
+    report(f"{preset}: export command, s", measure.export(folder / preset))
+    return folder / preset
+
+
+def rollout(folder: Path, options: Options) -> None:
+    run = exported(folder, "shapes_reference")
+    theirs = {batch: their_figures(options.authors, "--batch", batch) for batch in "14"}
+    for interface in measure.INTERFACES:
+        for batch, seconds in measure.serving("rollout", interface, run).items():
+            report(
+                f"rollout, batch {batch}, {interface}, s", seconds, theirs[batch].get("rollout_s")
+            )
+
+
+def streaming(folder: Path, options: Options) -> None:
+    """At the paper's size a stream takes minutes, so it runs through one interface only."""
+    everywhere = list(measure.INTERFACES)
+    for preset, trainer, interfaces in [
+        ("gp_a", "snp", everywhere),
+        ("demo", "tgqn", everywhere),
+        ("shapes_reference", "tgqn", everywhere[:1]),
+    ]:
+        run = exported(folder, preset, trainer)
+        for interface, kind in itertools.product(interfaces, ["stream", "throughput"]):
+            for name, figure in measure.serving(kind, interface, run).items():
+                report(f"{preset}, {interface}: {name}", figure)
 
 
 def demo(folder: Path, options: Options) -> None:
@@ -119,7 +147,7 @@ def evaluation(folder: Path, options: Options) -> None:
 def benchmark(given: dict[str, Any]) -> None:
     options = Options.pick(given)
     print("| Measure | snp-tf | Authors' code | Ratio |\n| --- | --- | --- | --- |")
-    for case in (reference, demo, paper, regression, worlds, evaluation):
+    for case in (reference, rollout, streaming, demo, paper, regression, worlds, evaluation):
         if options.case in ("all", case.__name__):
             with tempfile.TemporaryDirectory() as scratch:
                 case(Path(scratch), options)

@@ -10,6 +10,13 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+# The stock model server has no oneDNN.
+INTERFACES = {
+    "export without oneDNN": ("session", "0"),
+    "export with oneDNN": ("session", "1"),
+    "Python": ("python", "1"),
+}
+
 
 class Training(NamedTuple):
     """`start_s` runs from launch to the end of the first step, less an ordinary step.
@@ -50,19 +57,19 @@ def evaluation(workdir: Path, *flags: str) -> tuple[float, float]:
     return time.perf_counter() - start, peak
 
 
-def export(workdir: Path) -> Path:
+def export(workdir: Path) -> float:
+    """Seconds of the whole command."""
+    start = time.perf_counter()
     run(_module("export.saved_model", f"--workdir={workdir}", f"--output={workdir / 'export'}"))
-    return workdir / "export" / "1"
+    return time.perf_counter() - start
 
 
-def rollout(version: Path, batch: int, one_dnn: bool) -> float:
-    command = [
-        sys.executable,
-        str(Path(__file__).with_name("time_rollout.py")),
-        str(version),
-        str(batch),
-    ]
-    return float(run(command, TF_ENABLE_ONEDNN_OPTS=str(int(one_dnn))))
+def serving(measure: str, interface: str, workdir: Path) -> dict[str, float]:
+    """The figures of `time_serving`, for a run that `export` has exported."""
+    kind, one_dnn = INTERFACES[interface]
+    folder = workdir if kind == "python" else workdir / "export" / "1"
+    command = _module("benchmarks.time_serving", measure, kind, str(folder))
+    return json.loads(run(command, TF_ENABLE_ONEDNN_OPTS=one_dnn))
 
 
 def run(command: list[str], **environment: str) -> str:

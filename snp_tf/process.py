@@ -36,12 +36,11 @@ class Drives(NamedTuple):
 
 
 class Trajectory(NamedTuple):
-    """The state after step T, with h and the fields of each step's `Draw`, [B, T, ...].
+    """h and the fields of each step's `Draw`, [B, T, ...].
 
     A step that drew from the prior compares it with itself, so its `kl` and `log_ratio` are zero.
     """
 
-    final: State
     h: tf.Tensor
     z: tf.Tensor
     prior: tf.Tensor
@@ -136,18 +135,13 @@ class Process(keras.layers.Layer):
         return State(memory, draw.z), h, draw
 
     def unroll(
-        self,
-        drives: Drives,
-        noise: tf.Tensor,
-        use_posterior: tf.Tensor | None = None,
-        state: State | None = None,
+        self, drives: Drives, noise: tf.Tensor, use_posterior: tf.Tensor | None = None
     ) -> Trajectory:
-        """Runs `step` over [B, T, ...] inputs, from `state` or from the start."""
+        """Runs `step` over [B, T, ...] inputs, from the start of an episode."""
 
         def advance(state: State, now: tuple) -> tuple:
             state, h, draw = self.step(state, *now)
             return state, [h, *draw]
 
-        state = state or self.initial_state(sizes(noise)[0])
-        final, stacked = scan(advance, state, (drives, noise, use_posterior), outputs=4)
-        return Trajectory(final, *stacked)
+        start = self.initial_state(sizes(noise)[0])
+        return Trajectory(*scan(advance, start, (drives, noise, use_posterior), outputs=4)[1])

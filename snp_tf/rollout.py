@@ -4,41 +4,93 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from snp_tf import gaussians
 from snp_tf.decoding import predict
 from snp_tf.episode import Sets
 from snp_tf.gradients import forward_only
 from snp_tf.layers.hoisting import hoisted
+from snp_tf.looping import scan
 from snp_tf.process import Process, State
 from snp_tf.shapes import merge_time, sizes, split_time
 from snp_tf.support import seeds
 
 
-class Rollout(NamedTuple):
-    """y at the queries, [B, T, M, ...], and the states after step T. Pictures have no `stddev`."""
+class Belief(NamedTuple):
+    """B streams after `steps` [B] steps. Step t draws its noise from `seed` [B, 2] and t."""
 
     state: State
     clock: tf.Tensor
+    seed: tf.Tensor
+    steps: tf.Tensor
+
+
+class Scenes(NamedTuple):
+    """What the decoder reads at each step, [B, T, ...]. `times` are the clock's states."""
+
+    h: tf.Tensor
+    z: tf.Tensor
+    times: tf.Tensor
+
+
+class Moments(NamedTuple):
+    """y at the queries, [B, T, M, ...]. Pictures have no `stddev`."""
+
     mean: tf.Tensor
     stddev: tf.Tensor | None = None
 
 
 def rollout(
     model: Process, context: Sets, action: tf.Tensor, query_x: tf.Tensor, seed: tf.Tensor
-) -> Rollout:
-    """Predicts y at `query_x` [B, T, M, Dx].
-
-    Step t of a row draws its noise from that row's `seed` [B, 2] and t alone.
-    """
-    batch, length, count, _ = sizes(query_x)
-    keys = seeds.derive(seed[:, None], tf.range(length))
-    noise = seeds.draw(tf.random.stateless_normal, merge_time(keys), model.noise_shape)
+) -> Moments:
+    """Predicts y at `query_x` [B, T, M, Dx], from the start of an episode."""
     with forward_only(), hoisted(model):
-        times = model.times(action)
-        drives = model.observe(context._replace(x=model.stamp(context.x, times)), action)
-        trajectory = model.unroll(drives, split_time(noise, like=context.count))
-        x = merge_time(merge_time(model.stamp(query_x, times)))
-        owner = tf.repeat(tf.range(batch * length), count)
-        predicted = predict(model.decoder, trajectory.h, trajectory.z, x, owner)
+        _, scenes = advance(model, begin(model, seed), context, action)
+        return decode(model, scenes, query_x)
+
+
+def begin(model: Process, seed: tf.Tensor) -> Belief:
+    batch = sizes(seed)[0]
+    clock = tf.zeros([batch, model.clock.state_size])
+    return Belief(model.initial_state(batch), clock, seed, tf.zeros([batch], tf.int32))
+
+
+def advance(
+    model: Process,
+    belief: Belief,
+    context: Sets,
+    action: tf.Tensor,
+    length: tf.Tensor | None = None,
+) -> tuple[Belief, Scenes]:
+    """Takes T steps. The new belief is that after them all, or after each row's `length` [B]."""
+    batch, steps = sizes(context.count)
+    keys = seeds.derive(belief.seed[:, None], belief.steps[:, None] + tf.range(steps))
+    noise = seeds.draw(tf.random.stateless_normal, merge_time(keys), model.noise_shape)
+    times = model.clock.run(action, belief.clock)
+    drives = model.observe(context._replace(x=model.stamp(context.x, times)), action)
+    length = tf.fill([batch], steps) if length is None else length
+
+    def take_step(states: tuple[State, State], now: tuple) -> tuple:
+        (state, kept), (drives, noise, counted) = states, now
+        state, h, draw = model.step(state, drives, noise)
+        kept = tf.nest.map_structure(lambda *pair: gaussians.choose(counted, *pair), state, kept)
+        return (state, kept), [h, draw.z]
+
+    inputs = drives, split_time(noise, like=context.count), tf.range(steps) < length[:, None]
+    (_, kept), (h, z) = scan(take_step, (belief.state, belief.state), inputs, outputs=2)
+    clock = tf.gather(times, length - 1, batch_dims=1)
+    return Belief(kept, clock, belief.seed, belief.steps + length), Scenes(h, z, times)
+
+
+def present(model: Process, belief: Belief) -> Scenes:
+    """The scene of the belief's last step, with T = 1."""
+    h = model.dynamics.output(belief.state.memory)
+    return Scenes(h[:, None], belief.state.z[:, None], belief.clock[:, None])
+
+
+def decode(model: Process, scenes: Scenes, query_x: tf.Tensor) -> Moments:
+    batch, length, count, _ = sizes(query_x)
+    x = merge_time(merge_time(model.stamp(query_x, scenes.times)))
+    owner = tf.range(batch * length * count) // tf.maximum(count, 1)
+    predicted = predict(model.decoder, scenes.h, scenes.z, x, owner)
     shape = [batch, length, count, *model.decoder.y_shape]
-    by_query = {name: tf.reshape(values, shape) for name, values in predicted.items()}
-    return Rollout(trajectory.final, times[:, -1], **by_query)
+    return Moments(**{name: tf.reshape(values, shape) for name, values in predicted.items()})

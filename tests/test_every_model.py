@@ -134,15 +134,6 @@ def test_steps_equal_the_rollout(config, model):
     assert_close(tf.stack(means, 1), imagine(model, episode)[:, :, 0])
 
 
-def test_a_trajectory_continues_from_its_final_state(config, model):
-    episode = model.stamped(random_episode(config))
-    drives = model.observe(episode.context, episode.action)
-    noise = tf.random.stateless_normal([2, 3, *model.noise_shape], [0, 0])
-    first = model.unroll(at(drives, slice(2)), noise[:, :2])
-    rest = model.unroll(at(drives, slice(2, 3)), noise[:, 2:], state=first.final)
-    assert_close(rest.h, model.unroll(drives, noise).h[:, 2:])
-
-
 @pytest.mark.parametrize("targets", [0, 1])
 def test_empty_sets_give_finite_gradients(config, model, targets):
     episode = random_episode(config, context=[[0] * 3] * 2, target=[[0, targets, 0]] * 2)

@@ -17,7 +17,8 @@ class Stream(enum.IntEnum):
     SCORER = -6
     CONTEXT_STEPS = -7
     TARGET_COUNT = -8
-    # Evaluation's sample k draws from SAMPLES - k.
+    RESAMPLING = -9
+    # Evaluation's sample k, and smoothing's proposal k, draws from SAMPLES - k.
     SAMPLES = -1000
 
 

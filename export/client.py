@@ -1,0 +1,73 @@
+"""A client for an export in TensorFlow Serving, with the interface of `snp_tf.load`."""
+
+import io
+from urllib.parse import urlsplit
+
+import numpy as np
+from PIL import Image
+
+from export.transports import Grpc, Rest, Transport
+from snp_tf.inference.predictor import Arrays, Predictor
+from snp_tf.support.errors import UserError
+
+
+def connect(
+    address: str, name: str = "snp", version: int | None = None, timeout: float = 30.0
+) -> "Client":
+    """`address` is like "http://localhost:8501" or "grpc://localhost:8500".
+
+    The client keeps to one `version`, by default the newest, because states belong to one.
+    """
+    transports = {"http": Rest, "https": Rest, "grpc": Grpc}
+    if (scheme := urlsplit(address).scheme) not in transports:
+        raise UserError(f"The address {address!r} must begin with http://, https:// or grpc://.")
+    return Client(transports[scheme](address, name, version, timeout))
+
+
+class Client(Predictor):
+    """Over REST, pictures travel as PNG, so their `mean` is rounded to 8 bits."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport, self.version = transport, transport.version
+        if not {"start", "step", "render", "fork"} <= transport.signatures.keys():
+            raise UserError("The server's model cannot stream. Export its run with this snp-tf.")
+        inputs = transport.signatures["step"]["inputs"]
+        shapes = {"x": inputs["context_x"][2:], "y": inputs["context_y"][2:]}
+        super().__init__(self._request, shapes | {"action": inputs.get("action", (-1, 0))[1:]})
+
+    def _request(self, name: str, inputs: Arrays) -> Arrays:
+        if self._transport.prefers_png and f"{name}_png" in self._transport.signatures:
+            signature, inputs = f"{name}_png", _with_png_files(inputs)
+        else:
+            signature = name
+        if name == "serving_default":
+            inputs = _with_spare_slot(inputs)
+        outputs = self._transport.predict(signature, inputs)
+        # A batching server returns the steps and queries of the largest request that it merged.
+        for moment in outputs.keys() - {"state"}:
+            outputs[moment] = outputs[moment][tuple(map(slice, inputs["query_x"].shape[:-1]))]
+        if (files := outputs.pop("image_bytes", None)) is not None:
+            pictures = np.array([Image.open(io.BytesIO(file)) for file in files.flat])
+            outputs["mean"] = pictures.reshape(*files.shape, *self.shapes["y"]) / np.float32(255)
+        return outputs
+
+
+def _with_png_files(inputs: Arrays) -> Arrays:
+    if "context_y" not in inputs:
+        return inputs
+    pictures, count = inputs["context_y"], inputs["context_count"]
+    files = np.full(pictures.shape[:-3], b"", object)
+    for slot in zip(*np.nonzero(np.arange(files.shape[-1]) < count[..., None]), strict=True):
+        Image.fromarray(pictures[slot]).save(file := io.BytesIO(), "PNG", compress_level=1)
+        files[slot] = file.getvalue()
+    return inputs | {"context_y": files}
+
+
+def _with_spare_slot(inputs: Arrays) -> Arrays:
+    """An unused slot unlike the first, so that no real step looks like the server's padding."""
+    x, y = inputs["context_x"], inputs["context_y"]
+    spare_y = np.full_like(y[:, :, :1], b"" if y.dtype == object else 0)
+    return inputs | {
+        "context_x": np.concatenate([x, np.where(x[:, :, :1] == 0, 1, 0).astype(x.dtype)], 2),
+        "context_y": np.concatenate([y, spare_y], 2),
+    }

@@ -1,0 +1,63 @@
+"""What an export says of itself, for a client that has nothing else to go by."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from export import png
+from export.signatures import Signature
+from snp_tf.inference.functions import Functions
+
+_CONVENTIONS = {
+    "sizes": "B rows, T steps, N context slots and M queries a step. A request chooses all four.",
+    "context_x": "Places or viewpoints, in the training data's units. For color_shapes, the crop's "
+    "top-left (row, column) over (canvas side - view side). For color_cube and multi_object, "
+    "(cos u, sin u, u) of the camera's angle.",
+    "context_y": "Values, or RGB pictures with rows from the top. For _png, PNG files.",
+    "context_count": "The first so many slots are real. The others may hold anything. In JSON, an "
+    "empty context is one slot and a count of 0.",
+    "query_x": "Where to predict, in the units of context_x.",
+    "action": "What leads into the step, as in the training data: one-hot in the built-in worlds.",
+    "seed": "A row's result depends on that row and its seed alone.",
+    "mean": "y at the queries in one sampled future. Pictures are in [0, 1]. A batching server may "
+    "return more steps and queries than were asked for: keep the first T and M.",
+    "stddev": "The spread of y within that future. Other seeds show the rest of the uncertainty.",
+    "image_bytes": "The mean, as PNG files.",
+    "state": "Opaque, and valid for this version of the model only. start, then step and render "
+    "T times, equals serving_default. fork gives a state another seed, and so another future.",
+}
+
+
+def describe(functions: Functions, signatures: Mapping[str, Signature]) -> dict[str, Any]:
+    described = {name: _describe(signature) for name, signature in signatures.items()}
+    used = {name for sides in described.values() for side in sides.values() for name in side}
+    limits = dict(functions.limits)
+    if "image_bytes" in used:
+        limits["png_bytes"] = png.most_bytes(functions.config.data_shapes["y"][0])
+    return {
+        "model": dataclasses.asdict(functions.config),
+        "signatures": described,
+        "limits": limits,
+        "conventions": {
+            name: text for name, text in _CONVENTIONS.items() if name in {"sizes", *used}
+        },
+    }
+
+
+def _describe(signature: Signature) -> dict[str, dict]:
+    inputs = {
+        name: {"shape": list(spec.axes), "dtype": spec.dtype.name}
+        for name, spec in signature.specs.items()
+    }
+    letters = signature.specs["query_x"].axes if "query_x" in signature.specs else ("B",)
+
+    def output(tensor: tf.Tensor) -> dict[str, Any]:
+        shape = [size or letters[index] for index, size in enumerate(tensor.shape)]
+        return {"shape": shape, "dtype": tensor.dtype.name}
+
+    outputs = {
+        name: output(tensor) for name, tensor in signature.function.structured_outputs.items()
+    }
+    return {"inputs": inputs, "outputs": outputs}

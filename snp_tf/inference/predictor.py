@@ -1,0 +1,190 @@
+"""A model's functions over NumPy arrays and ragged lists, wherever the model runs."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from snp_tf.inference import arrays
+from snp_tf.support.errors import UserError
+
+Arrays = dict[str, np.ndarray]
+
+
+class Prediction(NamedTuple):
+    """y at the queries, with NaN where ragged queries left a slot empty.
+
+    Pictures are in [0, 1] and have no `stddev`. Only a rollout has a `state`.
+    """
+
+    mean: np.ndarray
+    stddev: np.ndarray | None = None
+    state: np.ndarray | None = None
+
+
+class Predictor:
+    """Shapes are those of the exported signatures, except that sets may be ragged lists.
+
+    A `seed` is an integer, an array [B, 2], or None for a random one. `samples=K` draws K futures
+    of each row, and puts an axis of K in front of the results. `step` and `render` keep that axis.
+
+    Args:
+        call: runs the signature of a name.
+        shapes: of one "x", one "y" and one "action".
+    """
+
+    def __init__(
+        self, call: Callable[[str, Arrays], Arrays], shapes: Mapping[str, tuple[int, ...]]
+    ) -> None:
+        self._call, self.shapes = call, shapes
+        self.pictures = len(shapes["y"]) > 1
+
+    def rollout(
+        self,
+        context_x: Any,
+        context_y: Any,
+        query_x: Any,
+        *,
+        context_count: Any = None,
+        action: Any = None,
+        seed: Any = None,
+        samples: int | None = None,
+    ) -> Prediction:
+        """Predicts each of T steps from the context so far. Sets are nested as [B][T]."""
+        inputs = self._context("BT", context_x, context_y, context_count, action)
+        return self._episode("serving_default", inputs, query_x, seed, samples)
+
+    def start(self, seed: Any = None, *, samples: int | None = None) -> np.ndarray:
+        """The state before the first step, [B, S]. B is 1 unless `seed` is an array."""
+        seeds = arrays.seeds(seed, None, _checked(samples))
+        return _by_sample(self._call("start", {"seed": seeds})["state"], samples)
+
+    def step(
+        self,
+        state: Any,
+        context_x: Any,
+        context_y: Any,
+        *,
+        context_count: Any = None,
+        action: Any = None,
+    ) -> np.ndarray:
+        """The state one step later. Sets are nested as [B]."""
+        state, samples = _as_rows(state)
+        inputs = self._context("B", context_x, context_y, context_count, action)
+        outputs = self._call("step", _repeated(inputs, samples) | {"state": state})
+        return _by_sample(outputs["state"], samples)
+
+    def render(self, state: Any, query_x: Any) -> Prediction:
+        """Predicts at the state's last step. Sets are nested as [B]."""
+        state, samples = _as_rows(state)
+        return self._predict("render", {}, {"state": state}, self._queries("B", query_x), samples)
+
+    def fork(self, state: Any, seed: Any = None, *, samples: int | None = None) -> np.ndarray:
+        """The same past and present, with another future."""
+        state, had = _as_rows(state)
+        if had and _checked(samples) not in (None, had):
+            raise UserError(f"state has {had} samples already, so samples cannot be {samples}.")
+        batch, samples = len(state) // (had or 1), had or _checked(samples)
+        inputs = {"state": state} if had else _repeated({"state": state}, samples)
+        outputs = self._call("fork", inputs | {"seed": arrays.seeds(seed, batch, samples)})
+        return _by_sample(outputs["state"], samples)
+
+    def session(self, seed: Any = None, *, samples: int | None = None) -> "Session":
+        """A new stream."""
+        return Session(self, self.start(seed, samples=samples))
+
+    def _context(self, axes: str, x: Any, y: Any, count: Any, action: Any) -> Arrays:
+        y_type = np.uint8 if self.pictures else np.float32
+        x = arrays.padded("context_x", x, axes, self.shapes["x"], np.float32)
+        y = arrays.padded("context_y", y, axes, self.shapes["y"], y_type)
+        if not np.array_equal(x.count, y.count):
+            raise UserError("context_y must have as many sets and points as context_x.")
+        count = x.count if count is None else arrays.numbers("context_count", count, np.int32)
+        if count.shape != x.count.shape or (count > x.count).any():
+            raise UserError("context_count must have one entry a set, and none above its size.")
+        inputs = {"context_x": x.values, "context_y": y.values, "context_count": count}
+        [size] = self.shapes["action"]
+        if size and action is None:
+            raise UserError(f"action is required: this model takes {size} numbers a step.")
+        if action is not None:
+            action = arrays.numbers("action", action, np.float32)
+            if action.shape != (*count.shape, size):
+                raise UserError(f"action must have one entry a step, of {size} numbers.")
+        return inputs | ({"action": action} if size else {})
+
+    def _queries(self, axes: str, query_x: Any) -> arrays.Padded:
+        return arrays.padded("query_x", query_x, axes, self.shapes["x"], np.float32)
+
+    def _episode(
+        self, name: str, inputs: Arrays, query_x: Any, seed: Any, samples: int | None, **more: Any
+    ) -> Prediction:
+        seeds = arrays.seeds(seed, len(inputs["context_count"]), _checked(samples))
+        queries = self._queries("BT", query_x)
+        return self._predict(name, inputs, {"seed": seeds, **more}, queries, samples)
+
+    def _predict(
+        self, name: str, shared: Arrays, others: Arrays, queries: arrays.Padded, samples: int | None
+    ) -> Prediction:
+        """`shared` inputs are the same for every sample."""
+        outputs = self._call(
+            name, _repeated(shared | {"query_x": queries.values}, samples) | others
+        )
+        outputs = {name: _by_sample(array, samples) for name, array in outputs.items()}
+        empty = np.arange(queries.values.shape[-2]) >= queries.count[..., None]
+        if empty.any():
+            empty = empty.reshape(empty.shape + (1,) * len(self.shapes["y"]))
+            for moment in outputs.keys() - {"state"}:
+                outputs[moment] = np.where(empty, np.nan, outputs[moment])
+        return Prediction(**outputs)
+
+
+class Session:
+    """One stream, whose cost per step is constant. Nothing here has a batch axis.
+
+    Attributes:
+        state: all that the stream remembers. `Session(predictor, state)` resumes from it.
+    """
+
+    def __init__(self, predictor: Predictor, state: np.ndarray) -> None:
+        self._predictor, self.state = predictor, state
+
+    def step(self, x: Any = None, y: Any = None, *, action: Any = None) -> None:
+        """Moves on one step, with the observations x [N, Dx] and y [N, ...], if there are any."""
+        actions = None if action is None else [action]
+        self.state = self._predictor.step(self.state, [x], [y], action=actions)
+
+    def render(self, query_x: Any) -> Prediction:
+        """y at `query_x` [M, Dx], as [M, ...], or [K, M, ...] for a stream with samples."""
+        mean, stddev, _ = self._predictor.render(self.state, [query_x])
+        batch_axis = np.ndim(self.state) - 2
+        return Prediction(*(m.squeeze(batch_axis) for m in (mean, stddev) if m is not None))
+
+    def fork(self, seed: Any = None, *, samples: int | None = None) -> "Session":
+        """A stream with the same past and another future. This one is left as it is."""
+        return Session(self._predictor, self._predictor.fork(self.state, seed, samples=samples))
+
+
+def _checked(samples: int | None) -> int | None:
+    if samples is not None and not (isinstance(samples, int | np.integer) and 0 < samples <= 4096):
+        raise UserError(f"samples must be an integer from 1 to 4096, not {samples!r}.")
+    return samples
+
+
+def _as_rows(state: Any) -> tuple[np.ndarray, int | None]:
+    """[B, S] or [K, B, S] -> [K * B, S], and any K."""
+    state = arrays.numbers("state", state, np.float32)
+    if state.ndim not in (2, 3) or not state.size:
+        raise UserError(
+            f"state must be [B, S] or [K, B, S], and has the shape {list(state.shape)}."
+        )
+    return state.reshape(-1, state.shape[-1]), len(state) if state.ndim == 3 else None
+
+
+def _repeated(inputs: Arrays, samples: int | None) -> Arrays:
+    """[B, ...] -> [K * B, ...]."""
+    return {name: np.concatenate([a] * samples) if samples else a for name, a in inputs.items()}
+
+
+def _by_sample(rows: np.ndarray, samples: int | None) -> np.ndarray:
+    """[K * B, ...] -> [K, B, ...]."""
+    return rows.reshape(samples, -1, *rows.shape[1:]) if samples else rows
