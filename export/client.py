@@ -10,6 +10,9 @@ from export.transports import Grpc, Rest, Transport
 from snp_tf.inference.predictor import Arrays, Predictor
 from snp_tf.support.errors import UserError
 
+# The max_batch_size of configs/batching.config, above which the server refuses a request.
+_ROWS_A_REQUEST = 64
+
 
 def connect(
     address: str, name: str = "snp", version: int | None = None, timeout: float = 30.0
@@ -18,7 +21,7 @@ def connect(
 
     The client keeps to one `version`, by default the newest, because states belong to one.
     """
-    transports = {"http": Rest, "https": Rest, "grpc": Grpc}
+    transports: dict = {"http": Rest, "https": Rest, "grpc": Grpc}
     if (scheme := urlsplit(address).scheme) not in transports:
         raise UserError(f"The address {address!r} must begin with http://, https:// or grpc://.")
     return Client(transports[scheme](address, name, version, timeout))
@@ -33,7 +36,14 @@ class Client(Predictor):
             raise UserError("The server's model cannot stream. Export its run with this snp-tf.")
         inputs = transport.signatures["step"]["inputs"]
         shapes = {"x": inputs["context_x"][2:], "y": inputs["context_y"][2:]}
-        super().__init__(self._request, shapes | {"action": inputs.get("action", (-1, 0))[1:]})
+        super().__init__(self._in_parts, shapes | {"action": inputs.get("action", (-1, 0))[1:]})
+
+    def _in_parts(self, name: str, inputs: Arrays) -> Arrays:
+        replies = [
+            self._request(name, {k: a[row : row + _ROWS_A_REQUEST] for k, a in inputs.items()})
+            for row in range(0, max(map(len, inputs.values())), _ROWS_A_REQUEST)
+        ]
+        return {key: np.concatenate([reply[key] for reply in replies]) for key in replies[0]}
 
     def _request(self, name: str, inputs: Arrays) -> Arrays:
         if self._transport.prefers_png and f"{name}_png" in self._transport.signatures:
@@ -57,7 +67,7 @@ def _with_png_files(inputs: Arrays) -> Arrays:
         return inputs
     pictures, count = inputs["context_y"], inputs["context_count"]
     files = np.full(pictures.shape[:-3], b"", object)
-    for slot in zip(*np.nonzero(np.arange(files.shape[-1]) < count[..., None]), strict=True):
+    for slot in zip(*np.nonzero(np.arange(pictures.shape[-4]) < count[..., None]), strict=True):
         Image.fromarray(pictures[slot]).save(file := io.BytesIO(), "PNG", compress_level=1)
         files[slot] = file.getvalue()
     return inputs | {"context_y": files}

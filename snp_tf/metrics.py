@@ -56,6 +56,6 @@ class Targets:
         return Tally(self.total(errors), self.total(foreground))
 
 
-def real_only(padded: tf.Tensor, target: Sets) -> np.ndarray:
+def real_only(padded: tf.Tensor | np.ndarray, target: Sets) -> np.ndarray:
     """Values at every slot of `target`, [B, T, M, ...] -> at its real points, [P, ...]."""
-    return padded.numpy()[tf.sequence_mask(target.count, padded.shape[2]).numpy()]
+    return np.asarray(padded)[tf.sequence_mask(target.count, padded.shape[2]).numpy()]

@@ -63,7 +63,8 @@ def _snp(config: SNPConfig) -> Process:
 
 
 def _np(config: SNPConfig) -> Process:
-    clock = StepClock(0.25, 0.5 / config.time_span)
+    # ReLU layers grow with their input, so in a long stream an endless code would overflow z.
+    clock = StepClock(0.25, 0.5 / config.time_span, stop=5.0 * config.time_span)
     x_size = config.x_size + clock.code_size
     point_size = x_size + config.y_size
     return Process(

@@ -25,11 +25,13 @@ def smooth(
     times = model.times(action)
     observed = observed._replace(x=model.stamp(observed.x, times))
     drives = model.observe(observed, action, observed._replace(count=0 * observed.count))
+    # After the last observation there is nothing to learn, and the prior is the exact answer.
+    informed = tf.cumsum(observed.count, axis=1, reverse=True) > 0
 
     def propose(index: tf.Tensor) -> Trajectory:
         keys = seeds.derive(seed, Stream.SAMPLES - index)
         noise = seeds.draw(tf.random.stateless_normal, keys, [length, *model.noise_shape])
-        return model.unroll(drives, noise, tf.ones([batch, length], tf.bool))
+        return model.unroll(drives, noise, informed)
 
     def log_weight(index: tf.Tensor) -> tf.Tensor:
         path, (x, y, owner) = propose(index), observed.packed()

@@ -12,7 +12,7 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from data_pipelines import generate
-from examples import animate
+from examples import animate, smooth
 from export import saved_model
 from tests.helpers import assert_refused, snapshot
 from trainers import tgqn
@@ -96,6 +96,13 @@ def test_a_run_exports_and_animates(run, tmp_path, capsys):
     animate.main([f"--export={tmp_path / 'export'}", f"--data={run / 'data'}", f"--output={gif}"])
     assert "on 3 held-out episodes:\n  t = 0-4: " in capsys.readouterr().out
     assert Image.open(gif).n_frames == 6
+
+
+def test_the_smoothing_example_scores_every_step(run, capsys):
+    smooth.main([f"--workdir={run}", f"--data={run / 'data'}", "--regime=0,2", "--samples=1"])
+    _, *rows = map(str.split, capsys.readouterr().out.splitlines())
+    assert [(row[0], len(row)) for row in rows] == [("rollout", 7), ("smooth", 7)]
+    assert all(0 < float(error) < 1 for row in rows for error in row[1:])
 
 
 @pytest.mark.parametrize(

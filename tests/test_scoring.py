@@ -19,6 +19,7 @@ from snp_tf.metrics import Tally, Targets
 from snp_tf.parts import Draw
 from snp_tf.process import Process
 from snp_tf.scoring import Scorer, sequence_scores
+from snp_tf.smoothing import smooth
 from tests.helpers import seeds_for
 
 KEEP, PUSH, Q, R = 0.7, 0.3, 0.5, 0.4
@@ -208,3 +209,25 @@ def test_standard_errors_match_the_spread_over_repeats():
         [Tally(*t).estimate(ALL) for t in zip(amounts, weights, strict=True)]
     )
     assert errors.mean() == pytest.approx(ratios.std(), rel=0.06)
+
+
+def test_smoothing_approaches_the_exact_posterior():
+    """z is jointly Gaussian, so its posterior is one linear solve. Only the last step is seen."""
+    part, rows, x, y = Linear(push=0), 2000, np.array([1.0, -0.5]), np.array([1.5, -1.0])
+    model = Process(NoClock(), part, part, sums.this_step, part, part)
+    observed = Sets(
+        *(
+            tf.tile(tf.constant(v, tf.float32)[None, None, :, None], [rows, 3, 1, 1])
+            for v in (x, y)
+        ),
+        tf.tile([[0, 0, 2]], [rows, 1]),
+    )
+    seed = tf.stack([tf.zeros(rows, tf.int32), tf.range(rows)], 1)
+    scenes = tf.function(smooth, autograph=False)(
+        model, observed, tf.zeros([rows, 3, 1]), seed, tf.constant(100)
+    )
+    innovations = np.eye(3) - KEEP * np.eye(3, k=-1)
+    covariance = np.linalg.inv(innovations.T @ innovations / Q + np.diag([0, 0, x @ x / R]))
+    z = scenes.z.numpy()[..., 0]
+    assert z.mean(0) == pytest.approx(covariance @ [0, 0, x @ y / R], abs=0.05)
+    assert np.cov(z.T) == pytest.approx(covariance, abs=0.05)

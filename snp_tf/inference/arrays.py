@@ -1,5 +1,6 @@
 """Users' arrays, ragged lists and seeds, as the padded arrays that the functions take."""
 
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,10 @@ _SAMPLE_STRIDE = 0x9E3779B1
 
 
 class Padded(NamedTuple):
-    """Sets as `values` [..., N, *point] with at least one slot, of which `count` [...] are real."""
+    """Sets as `values` [..., N, *point] with at least one slot, of which `sizes` [...] are real."""
 
     values: np.ndarray
-    count: np.ndarray
+    sizes: np.ndarray
 
 
 def numbers(name: str, value: Any, dtype: Any) -> np.ndarray:
@@ -43,9 +44,10 @@ def padded(name: str, sets: Any, axes: str, point: tuple[int, ...], dtype: Any) 
         values = numbers(name, sets, dtype)
         return Padded(values, np.full(values.shape[:depth], values.shape[depth], np.int32))
 
-    level, shape = [sets], []
+    level: list = [sets]
+    shape: list[int] = []
     for axis in axes:
-        lengths = {len(item) if np.iterable(item) else 0 for item in level}
+        lengths = {operator.length_hint(item) for item in level}
         if len(lengths) > 1 or 0 in lengths:
             raise UserError(f"{layout}, with the same {axis} throughout and at least 1.")
         level, shape = [inner for item in level for inner in item], [*shape, *lengths]

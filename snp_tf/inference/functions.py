@@ -147,5 +147,5 @@ def _data(inputs: Tensors) -> tuple[Sets, tf.Tensor]:
 
 def _zeros(spec: Spec, rows: tf.Tensor) -> tf.Tensor:
     """No slots. Their number is hidden from tracing, which would otherwise start again."""
-    chosen = {"B": rows, "N": 0 * rows}
+    chosen: dict = {"B": rows, "N": 0 * rows}
     return tf.ensure_shape(tf.zeros([chosen.get(a, a) for a in spec.axes], spec.dtype), spec.shape)

@@ -97,10 +97,10 @@ class Predictor:
         y_type = np.uint8 if self.pictures else np.float32
         x = arrays.padded("context_x", x, axes, self.shapes["x"], np.float32)
         y = arrays.padded("context_y", y, axes, self.shapes["y"], y_type)
-        if not np.array_equal(x.count, y.count):
+        if not np.array_equal(x.sizes, y.sizes):
             raise UserError("context_y must have as many sets and points as context_x.")
-        count = x.count if count is None else arrays.numbers("context_count", count, np.int32)
-        if count.shape != x.count.shape or (count > x.count).any():
+        count = x.sizes if count is None else arrays.numbers("context_count", count, np.int32)
+        if count.shape != x.sizes.shape or (count > x.sizes).any():
             raise UserError("context_count must have one entry a set, and none above its size.")
         inputs = {"context_x": x.values, "context_y": y.values, "context_count": count}
         [size] = self.shapes["action"]
@@ -130,7 +130,7 @@ class Predictor:
             name, _repeated(shared | {"query_x": queries.values}, samples) | others
         )
         outputs = {name: _by_sample(array, samples) for name, array in outputs.items()}
-        empty = np.arange(queries.values.shape[-2]) >= queries.count[..., None]
+        empty = np.arange(queries.values.shape[-2]) >= queries.sizes[..., None]
         if empty.any():
             empty = empty.reshape(empty.shape + (1,) * len(self.shapes["y"]))
             for moment in outputs.keys() - {"state"}:

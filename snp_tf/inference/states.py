@@ -2,7 +2,6 @@
 
 import zlib
 
-import numpy as np
 import tensorflow as tf
 
 from snp_tf.inference.guards import require
@@ -29,7 +28,7 @@ class States:
         self.size = sum(self._widths) + _HALVES
         checksum = 0
         for _, weight in sorted(named_weights(model).items()):
-            checksum = zlib.crc32(np.ascontiguousarray(weight), checksum)
+            checksum = zlib.crc32(weight.numpy().tobytes(), checksum)
         self.fingerprint = checksum & LARGEST_INTEGER
 
     def pack(self, belief: Belief) -> tf.Tensor:

@@ -1,5 +1,7 @@
 """`Clock`s: the time codes by which the baselines, having no transition, tell steps apart."""
 
+import math
+
 import keras
 import tensorflow as tf
 
@@ -18,17 +20,17 @@ class NoClock(keras.layers.Layer):
 
 
 class StepClock(keras.layers.Layer):
-    """code_t = first + rate t. The state is the code and the number of steps taken."""
+    """code_t = first + rate min(t, stop). The state is the code and the number of steps taken."""
 
     code_size, state_size = 1, 2
 
-    def __init__(self, first: float, rate: float) -> None:
+    def __init__(self, first: float, rate: float, stop: float = math.inf) -> None:
         super().__init__()
-        self.first, self.rate = first, rate
+        self.first, self.rate, self.stop = first, rate, stop
 
     def run(self, action: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
         t = state[:, 1:] + tf.range(sizes(action)[1], dtype=tf.float32)
-        return tf.stack([self.first + self.rate * t, t + 1], -1)
+        return tf.stack([self.first + self.rate * tf.minimum(t, self.stop), t + 1], -1)
 
 
 class ActionClock(keras.layers.Layer):

@@ -28,6 +28,8 @@ class StandIn(prediction_service_pb2_grpc.PredictionServiceServicer):
     def __init__(self, loaded):
         self.loaded, self.version = loaded, int(loaded.folder.name)
         self.signatures = loaded.graph.signature_def
+        batching = loaded.folder.with_name("batching.config").read_text()
+        self.max_batch_size = int(re.search(r"max_batch_size { value: (\d+)", batching)[1])
 
     def find(self, name, version):
         if name != "snp" or int(version or self.version) != self.version:
@@ -42,6 +44,8 @@ class StandIn(prediction_service_pb2_grpc.PredictionServiceServicer):
 
     def run(self, name, inputs):
         """The company has twice the steps and queries, and is refused only if the request is."""
+        if len(next(iter(inputs.values()))) > self.max_batch_size:
+            raise StatusError(INVALID_ARGUMENT, "Task size is larger than maximum input batch size")
         alone, company = self.loaded(name, **inputs), dict(inputs)
         if name.startswith("serving_default"):
             company = {k: a if k == "seed" else a.repeat(2, 1) for k, a in inputs.items()}

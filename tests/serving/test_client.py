@@ -107,6 +107,11 @@ def test_a_session_equals_the_export_and_forks(exported, address):
     assert_differs(*futures.render(request["query_x"][0, 1]).mean)
 
 
+def test_more_rows_than_the_server_takes_at_once(exported, address):
+    seed = np.arange(300, dtype=np.int32).reshape(-1, 2)
+    assert np.array_equal(connect(address).start(seed), exported.serve("start", seed=seed)["state"])
+
+
 def test_clients_at_once_keep_their_own_number_of_steps(exported, address):
     """Their requests hold only zeros, which is what the server would pad them with."""
 

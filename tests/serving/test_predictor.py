@@ -111,7 +111,25 @@ def test_smoothing_lets_a_later_observation_change_an_earlier_step(load, name):
     request = random_request(model.config, [[1, 0, 3]])
     other = request | {"context_y": request["context_y"].copy()}
     other["context_y"][0, 2] = 255 if model.pictures else 3
-    assert_differs(*(model.smooth(**r, samples=4).mean[:, 0, 1] for r in (request, other)))
+    first, again, changed = (model.smooth(**r, samples=4).mean for r in (request, request, other))
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first[:, 0, 1], changed[:, 0, 1])
+
+
+def test_smoothing_without_observations_never_reads_the_posterior(exports):
+    """This model's posterior weights are NaN, which only the unchosen side of a draw may touch."""
+    config, model, _ = exports("tgqn")
+    predictor = LocalPredictor(config, model)
+    assert np.isfinite(predictor.smooth(**random_request(config, [[0, 0]])).mean).all()
+    with pytest.raises(UserError, match="not finite"):
+        predictor.smooth(**random_request(config, [[0, 1]]))
+
+
+def test_the_np_does_not_grow_without_end_in_a_long_stream(load):
+    model = load("np")
+    request = random_request(model.config, [[1] + [0] * 4999], slots=1, queries=1)
+    size = abs(model.rollout(**request).mean[0])
+    assert size[-500:].mean() < 2 * size[20:520].mean()
 
 
 @pytest.mark.parametrize(
