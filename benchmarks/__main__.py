@@ -20,7 +20,16 @@ from snp_cli.command import Command
 from snp_tf.support.settings import Settings, setting
 
 WITH_DROPOUT = "--dropout_from=0"
-CASES = ["reference", "rollout", "streaming", "demo", "paper", "regression", "worlds", "evaluation"]
+CASES = [
+    "reference",
+    "rollout",
+    "streaming",
+    "small",
+    "paper",
+    "regression",
+    "worlds",
+    "evaluation",
+]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +104,7 @@ def streaming(folder: Path, options: Options) -> None:
     everywhere = list(measure.INTERFACES)
     for preset, trainer, interfaces in [
         ("gp_a", "snp", everywhere),
-        ("demo", "tgqn", everywhere),
+        ("shapes_small", "tgqn", everywhere),
         ("shapes_reference", "tgqn", everywhere[:1]),
     ]:
         run = exported(folder, preset, trainer)
@@ -104,8 +113,8 @@ def streaming(folder: Path, options: Options) -> None:
                 report(f"{preset}, {interface}: {name}", figure)
 
 
-def demo(folder: Path, options: Options) -> None:
-    report_training("demo", measure.training(folder, "--preset=demo", "--steps=300"), {})
+def small(folder: Path, options: Options) -> None:
+    report_training("small", measure.training(folder, "--preset=shapes_small", "--steps=300"), {})
 
 
 def paper(folder: Path, options: Options) -> None:
@@ -147,7 +156,7 @@ def evaluation(folder: Path, options: Options) -> None:
 def benchmark(given: dict[str, Any]) -> None:
     options = Options.pick(given)
     print("| Measure | snp-tf | Authors' code | Ratio |\n| --- | --- | --- | --- |")
-    for case in (reference, rollout, streaming, demo, paper, regression, worlds, evaluation):
+    for case in (reference, rollout, streaming, small, paper, regression, worlds, evaluation):
         if options.case in ("all", case.__name__):
             with tempfile.TemporaryDirectory() as scratch:
                 case(Path(scratch), options)

@@ -19,6 +19,7 @@ class Regime(NamedTuple):
         budget: a step with n context views has 1 to `budget` - n targets, or else all the rest.
         horizon: steps to evaluate.
         script: in place of all that, the context views at each of the first steps.
+        alternative: the regime that half of the episodes have instead.
     """
 
     fewest: int
@@ -28,11 +29,13 @@ class Regime(NamedTuple):
     budget: int | None = None
     horizon: int = 30
     script: tuple[int, ...] = ()
+    alternative: str = ""
 
 
 REGIMES = {
     "prediction": Regime(1, 4, steps=5, among=5),
     "tracking": Regime(0, 2),
+    "mixed": Regime(1, 4, steps=5, among=5, alternative="tracking"),
     "task_a": Regime(5, 50, steps=10, among=10, budget=50, horizon=25),
     "task_b": Regime(5, 50, steps=10, among=20, budget=50, horizon=25),
     "task_c": Regime(1, 1, steps=45, among=50, budget=10, horizon=55),

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from data_pipelines.regimes import Regime, SplitSettings
+from data_pipelines.regimes import REGIMES, Regime, SplitSettings
 from snp_tf.episode import Episode, Sets
 from snp_tf.support import seeds
 from snp_tf.support.seeds import Stream
@@ -16,6 +16,9 @@ def split_views(arrays: dict[str, tf.Tensor], split: SplitSettings, seed: tf.Ten
     """
     regime, (_, length, views, _) = split.rule, arrays["x"].shape
     count = _context_counts(regime, length, seed)
+    if regime.alternative:
+        other = _context_counts(REGIMES[regime.alternative], length, seed)
+        count = tf.where(_uniform(seed, Stream.REGIME, [1]) < 0.5, count, other)
     slots = min(views, split.targets or views, regime.budget or views)
     target_count = tf.minimum(slots, views - count)
     if regime.budget:

@@ -14,7 +14,8 @@ _CONVENTIONS = {
     "sizes": "B rows, T steps, N context slots and M queries a step. A request chooses all four.",
     "context_x": "Places or viewpoints, in the training data's units. For color_shapes, the crop's "
     "top-left (row, column) over (canvas side - view side). For color_cube and multi_object, "
-    "(cos u, sin u, u) of the camera's angle.",
+    "(cos u, sin u, u) of the camera's angle. For model.camera pinhole, the top three rows of the "
+    "camera-to-world matrix (right, down, forward), then (fx, fy, cx, cy) over the image's side.",
     "context_y": "Values, or RGB pictures with rows from the top. For _png, PNG files.",
     "context_count": "The first so many slots are real. The others may hold anything. In JSON, an "
     "empty context is one slot and a count of 0.",

@@ -1,6 +1,7 @@
 """Exports a run's newest checkpoint as a SavedModel, in OUTPUT/<next version>/.
 
 python -m export.saved_model --workdir=RUN --output=OUTPUT
+python -m export.saved_model --pretrained=NAME --output=OUTPUT
 """
 
 import dataclasses
@@ -8,12 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from snp_cli.command import Command
+from snp_tf.support.errors import UserError
+from snp_tf.support.pretrained import NAMES, folder_of
 from snp_tf.support.settings import Settings, setting
 
 
 @dataclasses.dataclass(frozen=True)
 class Options(Settings):
     workdir: str = setting("", "The run folder.")
+    pretrained: str = setting("", f"In its place, a model in the package: {', '.join(NAMES)}.")
     output: str = setting("", "The folder of versions.")
 
 
@@ -22,11 +26,13 @@ def export(given: dict[str, Any]) -> None:
     from snp_tf.runs import Run
 
     options = Options.pick(given)
-    config, model = Run(options.workdir).load_model()
+    if bool(options.workdir) == bool(options.pretrained):
+        raise UserError("Give one of --workdir and --pretrained. See --help.")
+    config, model = Run(options.workdir or folder_of(options.pretrained)).load_model()
     print(f"Exported {writer.write(config, model, Path(options.output))}.")
 
 
-main = Command(__doc__, [Options], export, required=["workdir", "output"])
+main = Command(__doc__, [Options], export, required=["output"])
 
 if __name__ == "__main__":
     main()

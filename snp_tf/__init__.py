@@ -14,9 +14,16 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 
 
-def load(run_folder: str | os.PathLike) -> "LocalPredictor":
-    """The run's newest checkpoint, as functions over NumPy arrays and ragged lists."""
+def load(run: str | os.PathLike) -> "LocalPredictor":
+    """A run folder's newest checkpoint, as functions over NumPy arrays and ragged lists.
+
+    A string such as "cube" is the pretrained model of that name, unless it is a run folder here.
+    """
     from snp_tf.inference.local import LocalPredictor
     from snp_tf.runs import Run
+    from snp_tf.support import pretrained
 
-    return LocalPredictor(*Run(os.fspath(run_folder)).load_model())
+    found = Run(os.fspath(run))
+    if run in pretrained.NAMES and not found.settings_path.exists():
+        found = Run(pretrained.folder_of(str(run)))
+    return LocalPredictor(*found.load_model())

@@ -8,6 +8,8 @@ from snp_tf.support.settings import Settings, setting
 
 _DEEPEST = 1024
 _MOST_STEPS = 32
+# The numbers in a viewpoint, by camera.
+_VIEWPOINTS = {"crop": 2, "ring": 3, "pinhole": 16}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,6 +17,9 @@ class TGQNConfig(Settings):
     """The Temporal Generative Query Network, or the GQN that it is compared with."""
 
     model: str = setting("tgqn", "Which model to build.", choices=["tgqn", "gqn"])
+    design: str = setting(
+        "paper", "The paper's parts, or world-aligned ones.", choices=["paper", "map", "objects"]
+    )
     image_size: int = setting(64, "Side of a view in pixels, a multiple of 4.", 8, 512)
     viewpoint_size: int = setting(2, "Numbers in a viewpoint.", 1, 256)
     action_size: int = setting(0, "Numbers in an action; 0 for a world without.", 0, 256)
@@ -34,18 +39,49 @@ class TGQNConfig(Settings):
     viewpoint_spread: float = setting(1.0, "What viewpoints are then divided by.", 1e-6, 1e6)
     background: float = setting(0.0, "Grey level that pictures are read and drawn against.", 0, 1)
     pixel_variance: float = setting(2.0, "Variance of the Gaussian over a pixel.", 1e-6, 1e6)
+    camera: str = setting("crop", "What a viewpoint means to aligned parts.", choices=_VIEWPOINTS)
+    crop_share: float = setting(64 / 130, "A crop's side over the canvas's.", 1e-3, 1)
+    ring_radius: float = setting(3.6373, "The ring cameras' distance from the z axis.", 0, 1e6)
+    ring_height: float = setting(2.4, "Their z.", -1e6, 1e6)
+    ring_pitch: float = setting(30.0, "Degrees by which they look down.", -90, 90)
+    ring_field_of_view: float = setting(55.0, "Their field of view in degrees.", 1, 179)
+    map_size: int = setting(8, "Cells along the side of the world's map.", 2, 64)
+    map_reach: float = setting(1.6, "In 3D, the map covers x and y within this of 0.", 1e-6, 1e6)
+    map_height: float = setting(1.1, "In 3D, the z of its highest plane.", 1e-6, 1e6)
+    objects: int = setting(2, "How many things the objects design can follow.", 1, 16)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.design != "paper":
+            self._check_aligned()
         if self.image_size % 4:
             raise UserError(f"image_size must be a multiple of 4, not {self.image_size}.")
         if self.kernel_size % 2 == 0:
             raise UserError(f"kernel_size must be odd, not {self.kernel_size}.")
 
+    def _check_aligned(self) -> None:
+        if self.viewpoint_size != (size := _VIEWPOINTS[self.camera]):
+            raise UserError(
+                f"A {self.camera} camera's viewpoint has {size} numbers, and the data's has "
+                f"{self.viewpoint_size}. Choose another --camera."
+            )
+        if (self.design, self.model) == ("map", "tgqn") and self.transition_depth % 4:
+            raise UserError("The map design needs a transition_depth that is a multiple of 4.")
+        if self.design == "objects":
+            if (self.model, self.camera, self.action_size) != ("tgqn", "crop", 0):
+                raise UserError(
+                    "The objects design is a TGQN for crops without actions. Use --design=map."
+                )
+            if self.z_depth <= 4 or self.image_size % 16:
+                raise UserError(
+                    "The objects design needs draw_steps x latent_depth above 4, and an image_size "
+                    "that is a multiple of 16."
+                )
+
     @property
     def grid_size(self) -> int:
-        """Side of the codes, states and latents."""
-        return self.image_size // 4
+        """Side of the latents. Each object has one cell of its own."""
+        return {"paper": self.image_size // 4, "map": self.map_size, "objects": 1}[self.design]
 
     @property
     def z_depth(self) -> int:

@@ -5,6 +5,9 @@ from typing import Any
 
 from snp_tf.configs import Config, SNPConfig, TGQNConfig
 from snp_tf.layers import sums
+from snp_tf.layers.aligned.maps import MapEncoder, MapRenderer, SlidingMap
+from snp_tf.layers.aligned.objects import SpriteRenderer, VoteEncoder
+from snp_tf.layers.aligned.tracker import ObjectDraw, Tracker
 from snp_tf.layers.clocks import ActionClock, NoClock, StepClock
 from snp_tf.layers.conv_draw import ConvDraw, StaticConvDraw
 from snp_tf.layers.recurrences import BackwardEvidence, ConvTransition
@@ -15,7 +18,7 @@ from snp_tf.layers.tower import Tower
 from snp_tf.process import Process
 
 
-def _tgqn(config: TGQNConfig) -> Process:
+def _paper_tgqn(config: TGQNConfig) -> Process:
     side, width = config.grid_size, config.kernel_size
     code_and_action = config.tower_depth + config.action_size
     return Process(
@@ -33,18 +36,44 @@ def _tgqn(config: TGQNConfig) -> Process:
     )
 
 
+def _map_tgqn(config: TGQNConfig) -> Process:
+    code_and_action = config.tower_depth + config.action_size
+    return Process(
+        NoClock(),
+        MapEncoder(config, time_size=0),
+        SlidingMap(config),
+        sums.this_step,
+        ConvDraw(config, code_and_action, code_and_action, config.transition_depth),
+        MapRenderer(config, 0, config.transition_depth),
+    )
+
+
+def _objects_tgqn(config: TGQNConfig) -> Process:
+    tracker = Tracker(config)
+    latent, renderer = ObjectDraw(config, tracker), SpriteRenderer(config)
+    return Process(NoClock(), VoteEncoder(config), tracker, sums.this_step, latent, renderer)
+
+
+def _tgqn(config: TGQNConfig) -> Process:
+    return {"paper": _paper_tgqn, "map": _map_tgqn, "objects": _objects_tgqn}[config.design](config)
+
+
 def _gqn(config: TGQNConfig) -> Process:
     clock = ActionClock(config.action_size, 32) if config.action_size else StepClock(0, 1 / 50)
-    x_size = config.viewpoint_size + clock.code_size
+    x_size, paper = config.viewpoint_size + clock.code_size, config.design == "paper"
     # An offset would pile up in the running sum.
-    tower = Tower(config, x_size, learned_offset=False)
+    encoder = (
+        Tower(config, x_size, learned_offset=False)
+        if paper
+        else MapEncoder(config, clock.code_size)
+    )
     return Process(
         clock,
-        tower,
-        sums.RunningSum(tower.embedding_shape),
+        encoder,
+        sums.RunningSum(encoder.embedding_shape),
         sums.whole_episode,
         StaticConvDraw(config),
-        Renderer(config, x_size, h_depth=0),
+        Renderer(config, x_size, 0) if paper else MapRenderer(config, clock.code_size, 0),
         z_spans_episode=True,
     )
 

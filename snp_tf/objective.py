@@ -18,26 +18,36 @@ class Passes(NamedTuple):
 
     Attributes:
         noise: [K * B, T, ...] standard normal.
-        use_posterior: [K * B, T] bool.
+        use_posterior: [K * B, T] bool, or None if no step uses it.
         scorer: [K * B, T], a permutation of the steps: whose z reconstructs each step's targets.
+        scored: [K * B, T] bool, the steps whose z does so at all. In the paper, `use_posterior`.
     """
 
     noise: tf.Tensor
-    use_posterior: tf.Tensor
+    use_posterior: tf.Tensor | None
     scorer: tf.Tensor
+    scored: tf.Tensor
 
 
 class Terms(NamedTuple):
-    """The parts of each pass's ELBO, [K, B, T]. Both are zero where z came from the prior."""
+    """The parts of each pass's ELBO, [K, B, T]. Both are zero at a step that is not scored."""
 
     log_likelihood: tf.Tensor
     kl: tf.Tensor
 
 
 def draw_passes(
-    model: Process, seed: tf.Tensor, length: tf.Tensor | int, posterior_rate: float | None
+    model: Process,
+    seed: tf.Tensor,
+    length: tf.Tensor | int,
+    posterior_rate: float | None,
+    score_prior_from: int = -1,
 ) -> Passes:
-    """The pass of L_SNP, then one of L_PD if `posterior_rate` is given. `seed` is [B, 2]."""
+    """The pass of L_SNP, then one of L_PD if `posterior_rate` is given. `seed` is [B, 2].
+
+    From step `score_prior_from` on, unless it is negative, prior steps are scored too. That is the
+    ELBO of a q which is the prior at those steps, and it is what teaches a transition quickly.
+    """
     streams = [Stream.ELBO_NOISE]
     masks = [tf.ones([sizes(seed)[0], length], tf.bool)]
     if posterior_rate is not None:
@@ -51,13 +61,20 @@ def draw_passes(
         scorer = tf.argsort(seeds.draw(tf.random.stateless_uniform, scorer_keys, [length]))
     else:
         scorer = repeat_rows(tf.range(length)[None], sizes(seed)[0])
-    return Passes(noise, tf.concat(masks, 0), repeat_rows(scorer, len(streams)))
+    use_posterior = tf.concat(masks, 0)
+    scored = use_posterior | ((tf.range(length) >= score_prior_from) & (score_prior_from >= 0))
+    return Passes(noise, use_posterior, repeat_rows(scorer, len(streams)), scored)
+
+
+def draw_prior_pass(model: Process, seed: tf.Tensor, length: tf.Tensor | int) -> Passes:
+    """One rollout of the prior, scored at every step. No target need be encoded for it."""
+    return draw_passes(model, seed, length, None)._replace(use_posterior=None)
 
 
 def negative_elbo(
     model: Process, episode: Episode, passes: Passes, kl_weight: tf.Tensor | float = 1.0
 ) -> tuple[tf.Tensor, Terms]:
-    """The sum over passes, episodes and posterior steps of kl_weight KL - sum_i log p(y_i | x_i).
+    """The sum over passes, episodes and scored steps of kl_weight KL - sum_i log p(y_i | x_i).
 
     All passes run as one batch, over encodings that are computed once.
     """
@@ -66,7 +83,8 @@ def negative_elbo(
     count = rows // batch
     with hoisted(model):
         episode = model.stamped(episode)
-        drives = model.observe(episode.context, episode.action, episode.target)
+        evidence = None if passes.use_posterior is None else episode.target
+        drives = model.observe(episode.context, episode.action, evidence)
         drives = Drives(*(None if d is None else repeat_rows(d, count) for d in drives))
         trajectory = model.unroll(drives, passes.noise, passes.use_posterior)
         targets = _scored_targets(episode, passes, count)
@@ -80,9 +98,9 @@ def negative_elbo(
 
 
 def _scored_targets(episode: Episode, passes: Passes, count: tf.Tensor | int) -> Points:
-    """The targets of every pass's posterior steps. Those of prior steps are never decoded."""
+    """The targets of every pass's scored steps. The others are never decoded."""
     target = tf.nest.map_structure(lambda field: repeat_rows(field, count), episode.target)
-    scored = tf.gather(passes.use_posterior, passes.scorer, batch_dims=1)
+    scored = tf.gather(passes.scored, passes.scorer, batch_dims=1)
     points = target._replace(count=tf.where(scored, target.count, 0)).packed()
     step = points.owner % sizes(scored)[1]
     return points._replace(

@@ -147,7 +147,7 @@ def test_data_that_does_not_fit_is_refused(run, tmp_path):
     [
         ("--draw_depth=16", "different model, with draw_depth=8 (not 16)"),
         ("--nocanvas_feedback", "different model, with canvas_feedback=True (not False)"),
-        ("--preset=demo", "different model"),
+        ("--preset=shapes_small", "different model"),
         ("--optimizer=adam", "optimizer=muon (not adam)"),
         ("--views=6", "views=5 (not 6)"),
     ],

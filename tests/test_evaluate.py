@@ -22,6 +22,7 @@ from trainers.evaluation.baselines import last_observation
 
 SMALL = ["--draw_steps=1", "--renderer_steps=1", "--nocanvas_feedback", "--dropout_from=never"]
 QUICK = ["--episodes=2", "--samples=2"]
+ON_A_MAP = ["--design=map", "--camera=ring"]
 ODD_NAME = "_<img src=x>$^^$"
 SHARED = {"nll", "sequence_nll", "elbo", "reconstruction", "kl", "mse", "context_gain"}
 SHARED |= {"relative_mse", "relative_mse_of_mean"}
@@ -49,7 +50,7 @@ def served(run):
     ("model", "flags", "actions", "extra"),
     [
         ("tgqn", ["--world=color_cube"], 6, {"hidden_face.png"}),
-        ("gqn", ["--world=multi_object", "--jitter", "--regime=tracking"], 12, set()),
+        ("gqn", ["--world=multi_object", "--jitter", "--regime=tracking", *ON_A_MAP], 12, set()),
         ("gqn", ["--world=color_shapes"], 0, set()),
     ],
 )
@@ -60,11 +61,13 @@ def test_a_scene_model_trains_evaluates_and_exports(tmp_path, model, flags, acti
     summary = read(output)
     (run,) = summary["runs"].values()
     assert (run["model"], run["step"], run["training_length"]) == (model, 4, 6)
-    assert set(run["metrics"]) == SHARED | {"psnr", "recall_mse"}
+    assert set(run["metrics"]) == SHARED | {"psnr", "recall_mse", "solid_area"}
+    assert ("hidden_face" in run) == bool(extra)
     mse, psnr = (run["metrics"][name] for name in ("mse", "psnr"))
     assert len(mse["by_step"]["mean"]) == 30
     assert mse["inside"]["mean"] == pytest.approx(np.mean(mse["by_step"]["mean"][:6]))
     assert mse["beyond"]["mean"] == pytest.approx(np.mean(mse["by_step"]["mean"][6:]))
+    assert mse["t=25-29"]["mean"] == pytest.approx(np.mean(mse["by_step"]["mean"][25:]))
     assert 10 ** (-psnr["all"]["mean"] / 10) == pytest.approx(mse["all"]["mean"])
 
     mean, background = (summary["baselines"][name]["metrics"] for name in ("mean", "background"))

@@ -84,16 +84,22 @@ SMALLEST |= {"canvas_feedback": False, "posterior_offset": True, "width": 32}
 SMALLEST |= dict.fromkeys(["tower_depth", "draw_depth", "renderer_depth", "canvas_depth"], 24)
 SMALLEST |= {"background": 0.5, "latent_depth": 4}
 
+FOR_SPRITES = {"image_size": 16, "crop_share": 1.0, "latent_depth": 8, "map_size": 4}
 
-@pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
-def test_a_tiny_model_learns_to_carry_a_colour_to_a_blind_step(config):
-    config = config.pick(dataclasses.asdict(config) | SMALLEST)
+
+@pytest.mark.parametrize("name", [name for name in CONFIGS if name != "map_gqn"])
+def test_a_tiny_model_learns_to_carry_a_colour_to_a_blind_step(name):
+    """For the objects design, the colour is that of a square on grey."""
+    config, sprites = CONFIGS[name], name == "objects"
+    config = config.pick(dataclasses.asdict(config) | SMALLEST | (FOR_SPRITES if sprites else {}))
     pictures = len(config.data_shapes["y"]) > 1
 
     def coloured(seed):
         episode = random_episode(config, [[1, 0]] * 16, [[1, 1]] * 16, seed)
         colour = np.random.default_rng(seed).choice(np.uint8([0, 255]), (16, 1, 1, 3))
         colour = colour[:, None, None] if pictures else np.float32(colour / 255)
+        if sprites:
+            colour = np.where(np.pad(np.ones((8, 8, 1)), [(4, 4), (4, 4), (0, 0)]), colour, 128)
         y = tf.broadcast_to(colour, episode.target.y.shape)
         context, target = episode.context._replace(y=y), episode.target._replace(y=y)
         episode = episode._replace(context=context, target=target)
@@ -107,8 +113,26 @@ def test_a_tiny_model_learns_to_carry_a_colour_to_a_blind_step(config):
         update(learner, coloured(seed))
     (context, target, action), seed = coloured(1000)
     mean = rollout(learner.model, context, action, target.x, seed).mean
-    # Grey, the best guess without context, has an error of 0.25.
-    assert Targets(target).mse(real_only(mean, target)).amount.mean(0).max() < 0.05
+    # Grey, the best guess without context, has an error of 0.25 over the coloured area.
+    error = Targets(target).mse(real_only(mean, target)).amount.mean(0).max()
+    assert error < 0.05 * (0.25 if sprites else 1)
+
+
+def test_the_warm_up_trains_the_prior_and_leaves_the_posterior_for_later():
+    config, settings = CONFIGS["map"], dataclasses.replace(SETTINGS, warm_up_steps=1)
+    learner = Learner(lambda: random_model(config), settings, mirrored_strategy(1))
+    heads = [
+        chain.head.kernel for chain in (learner.model.latent.prior, learner.model.latent.posterior)
+    ]
+    moved = []
+    for seed in range(2):
+        before, figures = (
+            [head.numpy() for head in heads],
+            update(learner, ragged_batch(config, seed)),
+        )
+        changed = [(head.numpy() != old).any() for head, old in zip(heads, before, strict=True)]
+        moved.append([*changed, figures["kl"] > 0, figures["alpha"]])
+    assert moved == [[True, False, False, 0], [True, True, True, 1]]
 
 
 def test_fused_adam_follows_keras():

@@ -59,6 +59,14 @@ def test_the_regression_tasks(task, length, steps, among, sizes, budget):
     assert not (shared & (context.x[:, :, :, None] > 0)).any()
 
 
+def test_the_mixed_regime_gives_each_episode_one_of_its_two():
+    count = split_many(SplitSettings("mixed"), 400, 15, 6)[1].context.count
+    predicted = ~count[:, 5:].any(1)
+    assert predicted.mean() == pytest.approx(0.5, abs=0.08)
+    assert set(count[predicted, :5].flat) == {1, 2, 3, 4}
+    assert set(count[~predicted].flat) == {0, 1, 2}
+
+
 @pytest.mark.parametrize(
     ("split", "early", "late"),
     [

@@ -11,11 +11,11 @@ import pytest
 from data_pipelines import generate
 from data_pipelines.episode_set import open_set
 from data_pipelines.reader import stored_episodes
-from data_pipelines.worlds import gl
-from data_pipelines.worlds.base import PALETTE
+from data_pipelines.worlds import WorldSettings, gl
+from data_pipelines.worlds.base import PALETTE, palette_index
 from data_pipelines.worlds.solids import ColorCube, MultiObject
 from tests.helpers import assert_refused, snapshot
-from trainers.evaluation.demonstrations import hidden_face
+from trainers.evaluation.hidden_face import hidden_face, shares
 
 STEPS = np.array([[-0.4, 0, 0], [0.4, 0, 0], [0, 0.4, 0], [0, -0.4, 0]])
 STEPS = np.concatenate([STEPS, [[0, 0, -np.pi / 6], [0, 0, np.pi / 6]]])
@@ -46,6 +46,38 @@ def test_jitter_is_a_quarter_of_a_move_and_the_action_does_not_reveal_it(kind, t
     np.testing.assert_allclose(noise.std((0, 1, 2)), [0.1, 0.1, turns * np.pi / 24], rtol=0.08)
     for action in range(one_hot.shape[-1]):
         assert abs(noise[one_hot[:, 1:, :, action] == 1].mean(0)).max() < 0.02
+
+
+def test_a_share_of_the_episodes_may_have_jitter():
+    moves = scenes(MultiObject(8, jitter=True, jitter_share=0.25))[0] / 0.4
+    off_lattice = (abs(moves - moves.round()) > 1e-6).any((2, 3))
+    assert (off_lattice.all(1) == off_lattice.any(1)).all()
+    assert off_lattice.mean() == pytest.approx(0.25, abs=0.08)
+    assert "jitter_share" not in WorldSettings("multi_object", jitter=True).recipe
+
+
+@pytest.mark.parametrize("kind", [ColorCube, MultiObject])
+def test_solid_colour_is_the_foreground_unless_it_is_faded_or_blended(kind):
+    world, _, arrays = photographed(kind, views=4)
+    pictures = arrays["y"] / 255
+    assert np.array_equal(palette_index(pictures) >= 0, world.foreground(arrays["y"]))
+    assert (palette_index(0.5 * pictures + 0.25) == -1).all()
+    assert palette_index(np.array([[0.6, 0, 0], [0.8, 0.4, 0], [0, 0, 0.1]])).tolist() == [
+        2,
+        -1,
+        -1,
+    ]
+
+
+def test_the_hidden_faces_shares():
+    truth = np.full((30, 4, 4, 3), 0.5)
+    truth[:, :2] = red = [0.7, 0, 0]
+    samples = np.stack([truth] * 4)
+    samples[0, :12, :2], samples[1, :12, :2] = [0, 0, 1], [0.4, 0.3, 0.3]
+    samples[2, 21:, :2], samples[3, 4, 0] = [0, 1, 0], 0.5
+    assert shares(samples, truth, 2) == {"painted": 0.5, "varied": 1, "kept": 0.875}
+    samples[0, :, :2] = red
+    assert shares(samples, truth, 2)["varied"] == 0
 
 
 @pytest.mark.parametrize("jitter", [False, True])

@@ -1,6 +1,7 @@
 """Scores runs on held-out episodes, and writes metrics.json, figures and report.html.
 
     python -m trainers.evaluate --workdir=RUN
+    python -m trainers.evaluate --pretrained=NAME --output=FOLDER
     python -m trainers.evaluate --workdir=RUN --workdir=OTHER --output=FOLDER
 
 Several runs are compared on the same episodes, beside baselines that need no training.
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from snp_cli.command import Command
+from snp_tf.support import pretrained
 from snp_tf.support.errors import UserError
 from trainers.evaluation.settings import EvaluationSettings
 
@@ -26,9 +28,15 @@ def evaluate(given: dict[str, Any]) -> None:
     from trainers.evaluation.summary import summarise
 
     settings = EvaluationSettings.pick(given)
-    folders = [folder for value in settings.workdir for folder in value.split(",")]
-    if len(folders) > 1 and not settings.output:
-        raise UserError("--output is required to compare several runs.")
+    folders, names = (
+        [item for value in values for item in value.split(",")]
+        for values in (settings.workdir, settings.pretrained)
+    )
+    if not folders + names:
+        raise UserError("--workdir is required, or --pretrained. See --help.")
+    if (names or len(folders) > 1) and not settings.output:
+        raise UserError("--output is required to compare several runs, or for --pretrained.")
+    folders += [str(pretrained.folder_of(name)) for name in names]
     output, subjects = Path(settings.output or f"{folders[0]}/evaluation"), load_subjects(folders)
     with tempfile.TemporaryDirectory() as scratch:
         exam = set_exam(subjects, settings, Path(scratch))
@@ -52,7 +60,7 @@ def evaluate(given: dict[str, Any]) -> None:
     print(f"Wrote {page} and metrics.json.")
 
 
-main = Command(__doc__, [EvaluationSettings], evaluate, required=["workdir"])
+main = Command(__doc__, [EvaluationSettings], evaluate)
 
 if __name__ == "__main__":
     main()

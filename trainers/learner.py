@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from data_pipelines.reader import Batch
 from snp_tf import objective
+from snp_tf.episode import Sets
 from snp_tf.process import Process
 from snp_tf.runs import Run
 from snp_tf.support.errors import UserError
@@ -48,12 +49,12 @@ class Learner:
     def update(self, parts: Sequence[Batch]) -> dict[str, float]:
         """Makes one update from `batch_size / part_size` parts, and returns its figures."""
         settings, progress = self.settings, self.progress
-        alpha = schedules.alpha(settings, progress)
+        goal = schedules.objective(settings, progress)
         rate = schedules.learning_rate(settings, progress)
         kl_weight = schedules.kl_weight(settings, progress.step)
         if rate != self._rate:
             self._optimizer.learning_rate = self._rate = rate
-        results = self._run(iter(parts), tf.constant(kl_weight, tf.float32), alpha)
+        results = self._run(iter(parts), tf.constant(kl_weight, tf.float32), goal)
         results = self.strategy.experimental_local_results(results)[0]
         figures = {name: float(value) for name, value in results.items()}
         if not all(map(math.isfinite, figures.values())):
@@ -64,7 +65,11 @@ class Learner:
         progress.step += 1
         progress.episodes += settings.batch_size
         progress.watch_plateau(settings, figures["reconstruction"])
-        return figures | {"alpha": alpha, "learning_rate": rate, "kl_weight": kl_weight}
+        return figures | {
+            "alpha": int(goal == "both"),
+            "learning_rate": rate,
+            "kl_weight": kl_weight,
+        }
 
     def save(self, run: Run) -> None:
         self._stored_progress.assign(json.dumps(dataclasses.asdict(self.progress)))
@@ -75,25 +80,34 @@ class Learner:
         if run.restore(self.model, self._state()):
             self.progress = Progress(**json.loads(self._stored_progress.numpy()))
 
-    def _run(self, parts: Iterator[Batch], kl_weight: tf.Tensor, alpha: int) -> Any:
+    def _run(self, parts: Iterator[Batch], kl_weight: tf.Tensor, goal: str) -> Any:
         def deal() -> Any:
             return self.strategy.experimental_distribute_values_from_function(lambda _: next(parts))
 
         if self.settings.accumulate == 1:
             # One call, since passing gradients through Python shows in a small model's step.
-            return self.update_whole(deal(), kl_weight, alpha)
-        total = self.sum_part(deal(), kl_weight, alpha)
+            return self.update_whole(deal(), kl_weight, goal)
+        total = self.sum_part(deal(), kl_weight, goal)
         for _ in range(self.settings.accumulate - 1):
-            total = self._add(total, self.sum_part(deal(), kl_weight, alpha))
+            total = self._add(total, self.sum_part(deal(), kl_weight, goal))
         return self._apply(total)
 
     def _on_replicas(self, function: Callable) -> Callable:
         return tf.function(lambda *args: self.strategy.run(function, args), autograph=False)
 
-    def _sum_part(self, part: Batch, kl_weight: tf.Tensor, alpha: int) -> tuple[list, dict]:
-        """This part's share of the gradient and figures. With alpha 0, L_PD is not computed."""
-        episode, rate = part.episode, self.settings.posterior_rate if alpha else None
-        passes = objective.draw_passes(self.model, part.seed, episode.action.shape[1], rate)
+    def _sum_part(self, part: Batch, kl_weight: tf.Tensor, goal: str) -> tuple[list, dict]:
+        """This part's share of the gradient and figures, for a `schedules.objective`."""
+        episode, settings, length = part.episode, self.settings, part.episode.action.shape[1]
+        if goal == "prior":
+            # A step's second target would teach less than a further episode.
+            x, y, count = episode.target
+            episode = episode._replace(target=Sets(x[:, :, :1], y[:, :, :1], tf.minimum(count, 1)))
+            passes = objective.draw_prior_pass(self.model, part.seed, length)
+        else:
+            rate = settings.posterior_rate if goal == "both" else None
+            passes = objective.draw_passes(
+                self.model, part.seed, length, rate, settings.score_prior_from
+            )
         with tf.GradientTape() as tape:
             total, terms = objective.negative_elbo(self.model, episode, passes, kl_weight)
             loss = total / self.settings.batch_size
@@ -103,7 +117,9 @@ class Learner:
             "kl": tf.reduce_sum(terms.kl[0]) / self.settings.batch_size,
             "targets": tf.cast(tf.reduce_sum(episode.target.count), tf.float32),
         }
-        return tape.gradient(loss, list(self._weights.values())), figures
+        # Prior rollouts leave the posterior's weights out.
+        weights = [weight.value for weight in self._weights.values()]
+        return tape.gradient(loss, weights, unconnected_gradients="zero"), figures
 
     def _clip_and_apply(self, sums: tuple[list, dict]) -> dict[str, tf.Tensor]:
         # A lone replica's inputs have no device, and all_reduce refuses those.

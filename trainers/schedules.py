@@ -41,6 +41,13 @@ def alpha(settings: TrainingSettings, progress: Progress) -> int:
     return int(settings.dropout_from == "plateau" and progress.plateau_reached)
 
 
+def objective(settings: TrainingSettings, progress: Progress) -> str:
+    """What the next update trains on: "prior" rollouts, the "elbo", or "both" ELBOs."""
+    if progress.step < settings.warm_up_steps:
+        return "prior"
+    return "both" if alpha(settings, progress) else "elbo"
+
+
 def limit_reached(settings: TrainingSettings, progress: Progress) -> str | None:
     """The name of the setting that ends the run, once one does."""
     if progress.step >= settings.steps:

@@ -30,11 +30,15 @@ class TrainingSettings(Settings):
     clip_norm: float = setting(10.0, "Largest global norm of the gradient.", 1e-6, 1e12)
     kl_weight: float = setting(1.0, "Weight of the KL terms.", 0, 1e6)
     kl_ramp_steps: int = setting(0, "Steps over which that weight rises from 0.", 0)
+    warm_up_steps: int = setting(0, "First updates, which score the prior's rollouts alone.", 0)
     dropout_from: str = setting(
         "plateau", "When alpha becomes 1: never, on a plateau, or after this many updates."
     )
     plateau_steps: int = setting(2000, "Steps in each average that finds a plateau.")
     posterior_rate: float = setting(0.3, "Chance of a posterior step under dropout.", 0, 1)
+    score_prior_from: int = setting(
+        -1, "Time step from which dropout scores its prior steps too; -1 never does.", -1
+    )
     log_every: int = setting(20, "Steps between lines of metrics.jsonl.")
     checkpoint_every: int = setting(500, "Steps between checkpoints and held-out pictures.")
 

@@ -25,7 +25,7 @@ WORLDS: dict[str, Callable[..., World]] = {
     "multi_object": MultiObject,
     "gp": GaussianProcess,
 }
-_OPTIONS = ("image_size", "jitter", "task")
+_OPTIONS = ("image_size", "jitter", "jitter_share", "task")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +39,7 @@ class WorldSettings(Settings):
     views: int = setting(20, "Views at each time step. For gp, 100 points.", 1, 10_000)
     image_size: int = setting(64, "Side of a view in pixels. The world scales with it.", 8, 512)
     jitter: bool = setting(False, "Add noise to every move, in a 3D world.")
+    jitter_share: float = setting(1.0, "The share of episodes that --jitter applies to.", 0, 1)
     task: str = setting("a", "The paper's regression task, in the gp world.", choices="abc")
     seed: int = setting(0, "Seed of every random draw.", 0)
 
@@ -71,6 +72,9 @@ class WorldSettings(Settings):
     def recipe(self) -> dict[str, Any]:
         """The settings that apply to this world."""
         unused = set(_OPTIONS) - set(self.options)
+        if self.jitter_share == 1:
+            # A stored set is known by its recipe, and those of earlier releases do not have this.
+            unused.add("jitter_share")
         return {name: v for name, v in dataclasses.asdict(self).items() if name not in unused}
 
     def make(self) -> World:

@@ -14,6 +14,20 @@ PALETTE = 255 * np.array(
 )
 
 
+def palette_index(pictures: np.ndarray) -> np.ndarray:
+    """Pixels [..., 3] in [0, 1] -> which colour of the palette each is, however lit, or else -1.
+
+    Scaled by its brightest, each channel must be within 0.2 of the colour's. So a blend of two
+    colours is none, and nor is one that has faded towards white or grey.
+    """
+    pictures = pictures.clip(0, 1)
+    brightest = pictures.max(-1, keepdims=True)
+    hue, index = pictures / np.maximum(brightest, 0.35), np.full(pictures.shape[:-1], -1)
+    for number, colour in enumerate(PALETTE / np.float32(255)):
+        index[(abs(hue - colour) < 0.2).all(-1)] = number
+    return index
+
+
 class World:
     """Makes episodes, each from its own random generator alone. Several threads may call it."""
 

@@ -48,7 +48,7 @@ class Solids(SceneWorld[Scene]):
     reach: ClassVar[int]
     width: ClassVar[float]
 
-    def __init__(self, image_size: int, jitter: bool) -> None:
+    def __init__(self, image_size: int, jitter: bool, jitter_share: float = 1.0) -> None:
         self._arena, self._intrinsics = (
             Arena(self.bodies, image_size),
             cameras.intrinsics(image_size),
@@ -59,7 +59,7 @@ class Solids(SceneWorld[Scene]):
         )
         moves = np.array(list(MOVES.values()))[: self.choices]
         self._joint_moves, self._movable = moves[self._joint_actions], abs(moves).max(0)
-        self._jitter = JITTER * self._movable * jitter
+        self._jitter, self._jitter_share = JITTER * self._movable * jitter, jitter_share
 
     def episode(self, rng: np.random.Generator, length: int, views: int) -> Arrays:
         arrays = super().episode(rng, length, views)
@@ -72,11 +72,12 @@ class Solids(SceneWorld[Scene]):
         turns = _TURNS if self._movable[2] else 1
         low, high = (-self.reach, -self.reach, 0), (self.reach + 1, self.reach + 1, turns)
         place = self._until_allowed(rng.integers, low, high, size)
+        jitter = self._jitter * (self._jitter_share == 1 or rng.random() < self._jitter_share)
         places, actions = [], []
         for _ in range(length):
             choice = rng.choice(np.flatnonzero(self._allowed(place + self._joint_moves)))
             aim = place + self._joint_moves[choice]
-            place = self._until_allowed(rng.normal, aim, self._jitter)
+            place = self._until_allowed(rng.normal, aim, jitter)
             places.append(place * MOVE_SIZE)
             actions.append(self._joint_actions[choice])
         return Scene(np.stack(places), np.stack(actions), colour)

@@ -10,6 +10,7 @@ from snp_tf.configs import Config
 from snp_tf.inference import arrays
 from snp_tf.inference.functions import Functions
 from snp_tf.inference.predictor import Arrays, Prediction, Predictor
+from snp_tf.layers import sums
 from snp_tf.process import Process
 from snp_tf.support.errors import refusal
 
@@ -20,6 +21,8 @@ class LocalPredictor(Predictor):
     def __init__(self, config: Config, model: Process) -> None:
         super().__init__(self._run, config.data_shapes)
         self.config, self._functions = config, Functions(config, model)
+        causal = model.evidence in (sums.this_step, sums.steps_so_far)
+        self._usual_proposals = 64 if causal else 1
         self._traced = functools.cache(self._trace)
 
     def smooth(
@@ -37,10 +40,10 @@ class LocalPredictor(Predictor):
         """Like `rollout`, but each step is predicted from the observations of all steps.
 
         Each sample is chosen among `proposals` paths of the posterior by its importance weight.
-        The default is 1 for pictures, whose posterior reads later steps itself, and 64 for vectors.
+        The default is 1 if the posterior reads later steps itself, and else 64.
         """
         if proposals is None:
-            proposals = 1 if self.pictures else 64
+            proposals = self._usual_proposals
         count = arrays.numbers("proposals", proposals, np.int32)
         inputs = self._context("BT", context_x, context_y, context_count, action)
         return self._episode("smooth", inputs, query_x, seed, samples, proposals=count)

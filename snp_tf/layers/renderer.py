@@ -10,6 +10,12 @@ from snp_tf.layers.conv_lstm import ConvLSTM
 from snp_tf.layers.lstm import LSTMState, update
 
 
+def pixel_distribution(config: TGQNConfig, canvas: tf.Tensor) -> tfp.distributions.Distribution:
+    """N(background + canvas, pixel_variance) over whole pictures."""
+    pixels = tfp.distributions.Normal(config.background + canvas, config.pixel_variance**0.5)
+    return tfp.distributions.Independent(pixels, 3)
+
+
 class Renderer(keras.layers.Layer):
     """The `Decoder` N(background + canvas^K, pixel_variance). From a zero state and canvas:
 
@@ -47,8 +53,7 @@ class Renderer(keras.layers.Layer):
         viewpoints = self.from_viewpoint(as_maps(config.centred(x), config.grid_size))
         drive = tf.gather(scenes, owner) + viewpoints
         canvas = self._with_feedback(drive) if config.canvas_feedback else self._in_one_coat(drive)
-        pixels = tfp.distributions.Normal(config.background + canvas, config.pixel_variance**0.5)
-        return tfp.distributions.Independent(pixels, 3)
+        return pixel_distribution(config, canvas)
 
     def _with_feedback(self, drive: tf.Tensor) -> tf.Tensor:
         # One blank row serves all views, until the drive broadcasts it.

@@ -18,6 +18,7 @@ class Stream(enum.IntEnum):
     CONTEXT_STEPS = -7
     TARGET_COUNT = -8
     RESAMPLING = -9
+    REGIME = -10
     # Evaluation's sample k, and smoothing's proposal k, draws from SAMPLES - k.
     SAMPLES = -1000
 

@@ -20,7 +20,7 @@ AS_PNG = {"serving_default_png", "step_png", "render_png"}
 only_pictures = pytest.mark.parametrize("name", ["tgqn", "gqn"])
 
 
-@pytest.fixture(params=CONFIGS)
+@pytest.fixture(params=[name for name in CONFIGS if name != "map_gqn"])
 def name(request):
     return request.param
 

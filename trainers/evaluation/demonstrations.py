@@ -8,16 +8,17 @@ import tensorflow as tf
 
 from data_pipelines.scripts import Script
 from data_pipelines.worlds.base import SceneWorld
-from data_pipelines.worlds.solids import ColorCube, Scene
+from data_pipelines.worlds.solids import ColorCube
 from snp_tf.episode import Sets
 from snp_tf.rollout import rollout
 from snp_tf.shapes import repeat_rows
 from snp_tf.support.pictures import to_bytes
+from trainers.evaluation.hidden_face import LENGTH, hidden_face
 from trainers.evaluation.report import Figure
 from trainers.evaluation.strips import Film, animation, strip
 from trainers.evaluation.subjects import Subject
 
-_LENGTH, _SAMPLES = 30, 2
+_SAMPLES = 2
 _FIRST_STEPS = range(5)
 
 
@@ -26,7 +27,7 @@ def demonstrate(
 ) -> Iterator[Figure]:
     """All three show one scene, drawn from `rng`."""
     director = _Director(world, subjects, rng)
-    fixed = {name: np.tile(x, (_LENGTH, 1)) for name, x in world.fixed_viewpoints().items()}
+    fixed = {name: np.tile(x, (LENGTH, 1)) for name, x in world.fixed_viewpoints().items()}
 
     film = director.film(Script(_counts(_FIRST_STEPS, views=2)), fixed)
     caption = "Context ends after t = 4. Each fixed camera shows the truth, then prior rollouts."
@@ -52,32 +53,15 @@ def demonstrate(
     yield Figure("resynchronisation.png", "Resynchronisation", caption, strip(film))
 
 
-def hidden_face(
-    world: ColorCube, scene: Scene, rng: np.random.Generator
-) -> tuple[Script, dict[str, np.ndarray]]:
-    """A script that hides side 0 and later shows it, with cameras on it and on the far corner."""
-    shown = range(10, 13)
-
-    def left_out(x: np.ndarray) -> np.ndarray:
-        facing = world.facing(scene, 0, x)
-        return np.where(np.isin(np.arange(_LENGTH), shown)[:, None], facing < 0.7, facing > -0.05)
-
-    x = world.viewpoints(rng, (_LENGTH, 360))
-    facing = [world.facing(scene, side, x) for side in range(4)]
-    views = {"hidden face": facing[0], "other faces": np.minimum(facing[2], facing[3])}
-    cameras = {name: x[np.arange(_LENGTH), score.argmax(1)] for name, score in views.items()}
-    return Script(_counts([*_FIRST_STEPS, *shown]), left_out), cameras
-
-
 def _counts(steps: range | list[int], views: int = 1) -> np.ndarray:
-    return views * np.isin(np.arange(_LENGTH), steps)
+    return views * np.isin(np.arange(LENGTH), steps)
 
 
 class _Director:
     def __init__(
         self, world: SceneWorld, subjects: list[Subject], rng: np.random.Generator
     ) -> None:
-        self._world, self._rng, self.scene = world, rng, world.simulate(rng, _LENGTH)
+        self._world, self._rng, self.scene = world, rng, world.simulate(rng, LENGTH)
         self._rollouts = {
             subject.name: tf.function(
                 functools.partial(rollout, subject.model), autograph=False, reduce_retracing=True

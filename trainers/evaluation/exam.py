@@ -38,6 +38,8 @@ def set_exam(subjects: list[Subject], settings: EvaluationSettings, scratch: Pat
     first = subjects[0]
     regime = settings.regime or _shared(subjects, lambda s: s.split.regime, "regime", "--regime")
     split = SplitSettings(regime, settings.targets or first.split.targets)
+    if settings.data and settings.jitter_share >= 0:
+        raise UserError("--jitter_share is for fresh episodes, so it cannot go with --data.")
     if not settings.data:
         _shared(subjects, _world_of, "world", "--data")
     if settings.data or not _is_built_in(first.source):
@@ -87,6 +89,11 @@ def _fresh_episodes(
         length=max(subject.length, split.rule.horizon),
         seed=settings.seed,
     )
+    if settings.jitter_share >= 0:
+        if "jitter" not in world.options:
+            raise UserError(f"jitter_share does not apply to the {world.world} world.")
+        share = settings.jitter_share
+        world = dataclasses.replace(world, jitter=share > 0, jitter_share=share or 1.0)
     return GeneratedSet(folder, world)
 
 

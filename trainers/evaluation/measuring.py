@@ -7,12 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from data_pipelines import reader
-from data_pipelines.worlds.base import SceneWorld
+from data_pipelines.worlds import WorldSettings
+from data_pipelines.worlds.base import SceneWorld, palette_index
+from data_pipelines.worlds.solids import ColorCube
 from snp_cli.progress import progress_bar
 from snp_tf.metrics import Tally, Targets
 from snp_tf.scoring import Scorer
 from trainers.evaluation.baselines import predict_baselines
 from trainers.evaluation.exam import Exam
+from trainers.evaluation.hidden_face import measure_hidden_face
 from trainers.evaluation.subjects import Subject
 
 # One episode at the paper's size, or some hundred of a regression task.
@@ -24,10 +27,11 @@ Tallies = dict[str, Tally]
 
 
 class Measurements(NamedTuple):
-    """Tallies by the name of a run or baseline, then by metric."""
+    """Tallies by the name of a run or baseline, then by metric. Only a cube has a hidden face."""
 
     runs: dict[str, Tallies]
     baselines: dict[str, Tallies]
+    hidden_face: dict[str, Tallies]
 
 
 def measure(subjects: list[Subject], exam: Exam, samples: int, seed: int) -> Measurements:
@@ -45,7 +49,19 @@ def measure(subjects: list[Subject], exam: Exam, samples: int, seed: int) -> Mea
                 errors = grader.errors(scores.one_rollout, scores.mean_of_rollouts)
                 runs[name].append(scores.tallies | errors)
                 bar.update(len(batch.seed))
-    return Measurements(_joined(runs), _joined(baselines))
+    return Measurements(_joined(runs), _joined(baselines), _hidden_faces(subjects, exam, seed))
+
+
+def _hidden_faces(subjects: list[Subject], exam: Exam, seed: int) -> dict[str, Tallies]:
+    if not isinstance(exam.world, ColorCube):
+        return {}
+    scenes = WorldSettings(seed=seed)
+    return {
+        subject.name: measure_hidden_face(
+            exam.world, subject.model, [scenes.rng("test", i) for i in range(exam.episodes)]
+        )
+        for subject in subjects
+    }
 
 
 class _Grader:
@@ -66,6 +82,8 @@ class _Grader:
         }
         if self._foreground is not None:
             tallies["recall_mse"] = self.targets.recall_mse(one_rollout, self._foreground)
+            areas = palette_index(one_rollout) >= 0, self._foreground
+            tallies["solid_area"] = Tally(*map(self.targets.total, areas))
         return tallies | ({"psnr": mse} if self.targets.are_pictures else {"rmse": mse_of_mean})
 
 

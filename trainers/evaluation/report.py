@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from snp_tf.support.files import replacing
+from trainers.evaluation.hidden_face import MEANINGS
 from trainers.evaluation.summary import FORMAT, METRICS
 
 
@@ -35,7 +36,9 @@ def write_report(folder: Path, summary: dict[str, Any], figures: list[Figure]) -
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    page = template.render(**summary, figures=figures, meanings=METRICS, show=with_error)
+    page = template.render(
+        **summary, figures=figures, meanings=METRICS, shares=MEANINGS, show=with_error
+    )
     files = {figure.file: figure.content for figure in figures} | {"report.html": page.encode()}
     for name, content in files.items():
         with replacing(folder / name) as draft:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from snp_tf.metrics import Tally
 from snp_tf.support.files import Format
 from trainers.evaluation.exam import Exam
+from trainers.evaluation.hidden_face import MEANINGS
 from trainers.evaluation.measuring import Measurements, Tallies
 from trainers.evaluation.settings import EvaluationSettings
 from trainers.evaluation.subjects import Subject
@@ -30,6 +31,9 @@ def _root(mse: float, error: float) -> tuple[float, float]:
     return (mse**0.5, error / (2 * mse**0.5)) if mse else (0.0, 0.0)
 
 
+# In the prediction regime: with context, just after it, and long after it.
+WINDOWS = {"t=2-4": slice(2, 5), "t=5-9": slice(5, 10), "t=25-29": slice(25, 30)}
+
 _NATS, _SQUARED = "nats per target", "squared units of y"
 METRICS = {
     "nll": Metric(_NATS, "of a target given the contexts so far, from K prior rollouts"),
@@ -40,6 +44,7 @@ METRICS = {
     "mse": Metric(_SQUARED, "of one prior rollout, with pixels in [0, 1]"),
     "psnr": Metric("dB", "of that mse", _decibels),
     "recall_mse": Metric(_SQUARED, "mse over the true foreground pixels alone"),
+    "solid_area": Metric("ratio", "one rollout's area of pure palette colour, over the truth's"),
     "relative_mse": Metric("ratio", "mse over that of the training set's mean"),
     "relative_mse_of_mean": Metric("ratio", "the same for the mean of K rollouts"),
     "context_gain": Metric("fraction", "the share of a step's mse that its own context removes"),
@@ -62,6 +67,11 @@ def summarise(
         }
         for subject in subjects
     }
+    for name, tallies in measured.hidden_face.items():
+        runs[name]["hidden_face"] = {
+            share: _estimate(Metric("fraction", MEANINGS[share]), tally, slice(None))
+            for share, tally in tallies.items()
+        }
     baselines = {
         name: {"metrics": _metrics(tallies, subjects[0].length)}
         for name, tallies in measured.baselines.items()
@@ -83,6 +93,7 @@ def _metrics(tallies: Tallies, training_length: int) -> dict[str, Any]:
         "all": slice(None),
         "inside": slice(training_length),
         "beyond": slice(training_length, None),
+        **WINDOWS,
     }
 
     def describe(metric: Metric, tally: Tally) -> dict[str, Any]:

@@ -1,0 +1,41 @@
+"""Copies a run's newest weights and its settings, without the optimizer, data or logs.
+
+    python -m export.weights --workdir=RUN --output=FOLDER
+
+The copy evaluates, exports and loads like a run, but cannot be trained further. The pretrained
+models are such copies.
+"""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from snp_cli.command import Command
+from snp_tf.support.errors import UserError
+from snp_tf.support.settings import Settings, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class Options(Settings):
+    workdir: str = setting("", "The run folder.")
+    output: str = setting("", "A new folder.")
+
+
+def copy(given: dict[str, Any]) -> None:
+    from snp_tf.runs import Run
+
+    options = Options.pick(given)
+    if Path(options.output).exists():
+        raise UserError(f"{options.output} exists already. Choose a new --output.")
+    run, duplicate = Run(options.workdir), Run(options.output)
+    (config, model), (_, training) = run.load_model(), run.read_settings()
+    duplicate.save(run.newest_step(), model, {})
+    # The data's path means nothing elsewhere, and may be private.
+    duplicate.write_settings(config, training | {"data": ""})
+    print(f"Wrote {duplicate.folder}.")
+
+
+main = Command(__doc__, [Options], copy, required=["workdir", "output"])
+
+if __name__ == "__main__":
+    main()

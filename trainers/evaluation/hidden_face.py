@@ -1,0 +1,74 @@
+"""The hidden face: a side of the cube is left out of the context, and shown later."""
+
+import functools
+
+import numpy as np
+import tensorflow as tf
+
+from data_pipelines.scripts import Script
+from data_pipelines.worlds.base import PALETTE, palette_index
+from data_pipelines.worlds.solids import ColorCube, Scene
+from snp_tf.episode import Sets
+from snp_tf.metrics import Tally
+from snp_tf.process import Process
+from snp_tf.rollout import rollout
+from snp_tf.shapes import repeat_rows
+
+LENGTH, _SAMPLES = 30, 4
+_HIDDEN, _SHOWN = range(5), range(10, 13)
+
+MEANINGS = {
+    "painted": "samples that give most of the face one palette colour, at t = 4",
+    "varied": f"scenes in which {_SAMPLES} samples give it at least two such colours",
+    "kept": "samples that give it its true colour, over t = 12-29",
+}
+
+
+def hidden_face(
+    world: ColorCube, scene: Scene, rng: np.random.Generator
+) -> tuple[Script, dict[str, np.ndarray]]:
+    """A script that hides side 0 and later shows it, with cameras on it and on the far corner."""
+    steps = np.arange(LENGTH)
+
+    def left_out(x: np.ndarray) -> np.ndarray:
+        facing = world.facing(scene, 0, x)
+        return np.where(np.isin(steps, _SHOWN)[:, None], facing < 0.7, facing > -0.05)
+
+    x = world.viewpoints(rng, (LENGTH, 360))
+    facing = [world.facing(scene, side, x) for side in range(4)]
+    views = {"hidden face": facing[0], "other faces": np.minimum(facing[2], facing[3])}
+    cameras = {name: x[steps, score.argmax(1)] for name, score in views.items()}
+    return Script(1 * np.isin(steps, [*_HIDDEN, *_SHOWN]), left_out), cameras
+
+
+def measure_hidden_face(
+    world: ColorCube, model: Process, rngs: list[np.random.Generator]
+) -> dict[str, Tally]:
+    """The shares in `MEANINGS`, over one scene for each of `rngs`."""
+    imagine, rows = tf.function(functools.partial(rollout, model), autograph=False), []
+    for rng in rngs:
+        scene = world.simulate(rng, LENGTH)
+        script, cameras = hidden_face(world, scene, rng)
+        query_x = cameras["hidden face"][:, None]
+        inputs = tf.nest.map_structure(
+            lambda array: repeat_rows(tf.constant(array[None]), _SAMPLES),
+            (Sets(*script.stage(world, scene, rng)), world.actions(scene), query_x),
+        )
+        seed = tf.constant(rng.integers(2**31, size=(_SAMPLES, 2)), tf.int32)
+        truth = world.render(scene, query_x)[:, 0] / 255
+        rows.append(shares(imagine(*inputs, seed).mean.numpy()[:, :, 0], truth, scene.colour[0]))
+    ones = np.ones((len(rows), 1))
+    return {name: Tally(ones * [[row[name]] for row in rows], ones) for name in MEANINGS}
+
+
+def shares(samples: np.ndarray, truth: np.ndarray, colour: int) -> dict[str, float]:
+    """From pictures [K, T, ...] and [T, ...] of a face whose palette index is `colour`."""
+    face, painted = palette_index(truth) == colour, palette_index(samples)
+    areas = np.stack([((painted == c) & face).sum((-2, -1)) for c in range(len(PALETTE))], -1)
+    mostly = 2 * areas > face.sum((-2, -1))[:, None]
+    guesses = mostly[:, _HIDDEN[-1]]
+    return {
+        "painted": guesses.any(1).mean(),
+        "varied": float(guesses.any(0).sum() > 1),
+        "kept": mostly[:, _SHOWN[-1] :, colour].mean(),
+    }
