@@ -24,7 +24,7 @@ CASES = [
     "reference",
     "rollout",
     "streaming",
-    "small",
+    "demo",
     "paper",
     "regression",
     "worlds",
@@ -113,8 +113,8 @@ def streaming(folder: Path, options: Options) -> None:
                 report(f"{preset}, {interface}: {name}", figure)
 
 
-def small(folder: Path, options: Options) -> None:
-    report_training("small", measure.training(folder, "--preset=shapes_small", "--steps=300"), {})
+def demo(folder: Path, options: Options) -> None:
+    report_training("demo", measure.training(folder, "--preset=demo", "--steps=300"), {})
 
 
 def paper(folder: Path, options: Options) -> None:
@@ -156,7 +156,7 @@ def evaluation(folder: Path, options: Options) -> None:
 def benchmark(given: dict[str, Any]) -> None:
     options = Options.pick(given)
     print("| Measure | snp-tf | Authors' code | Ratio |\n| --- | --- | --- | --- |")
-    for case in (reference, rollout, streaming, small, paper, regression, worlds, evaluation):
+    for case in (reference, rollout, streaming, demo, paper, regression, worlds, evaluation):
         if options.case in ("all", case.__name__):
             with tempfile.TemporaryDirectory() as scratch:
                 case(Path(scratch), options)

@@ -2,8 +2,8 @@
 
     python -m export.weights --workdir=RUN --output=FOLDER
 
-The copy evaluates, exports and loads like a run, but cannot be trained further. The pretrained
-models are such copies.
+The copy exports and loads like a run, but cannot be trained further. A pretrained model is such a
+copy, beside its metrics.json.
 """
 
 import dataclasses

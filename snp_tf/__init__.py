@@ -17,7 +17,7 @@ os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 def load(run: str | os.PathLike) -> "LocalPredictor":
     """A run folder's newest checkpoint, as functions over NumPy arrays and ragged lists.
 
-    A string such as "cube" is the pretrained model of that name, unless it is a run folder here.
+    A string such as "shapes" is the pretrained model of that name, unless it is a run folder here.
     """
     from snp_tf.inference.local import LocalPredictor
     from snp_tf.runs import Run

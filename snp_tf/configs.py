@@ -38,7 +38,12 @@ class TGQNConfig(Settings):
     viewpoint_centre: float = setting(0.0, "Subtracted from every viewpoint.", -1e6, 1e6)
     viewpoint_spread: float = setting(1.0, "What viewpoints are then divided by.", 1e-6, 1e6)
     background: float = setting(0.0, "Grey level that pictures are read and drawn against.", 0, 1)
-    pixel_variance: float = setting(2.0, "Variance of the Gaussian over a pixel.", 1e-6, 1e6)
+    pixel_variance: float = setting(2.0, "Variance of the distribution over a pixel.", 1e-6, 1e6)
+    pixel_noise: str = setting(
+        "gaussian",
+        "That distribution. Laplace's gives sharper edges.",
+        choices=["gaussian", "laplace"],
+    )
     camera: str = setting("crop", "What a viewpoint means to aligned parts.", choices=_VIEWPOINTS)
     crop_share: float = setting(64 / 130, "A crop's side over the canvas's.", 1e-3, 1)
     ring_radius: float = setting(3.6373, "The ring cameras' distance from the z axis.", 0, 1e6)

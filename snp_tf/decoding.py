@@ -41,18 +41,27 @@ def predict(
 
 
 def log_likelihood(
-    decoder: Decoder, h: tf.Tensor, z: tf.Tensor, targets: Points, learned_x: bool
+    decoder: Decoder,
+    h: tf.Tensor,
+    z: tf.Tensor,
+    targets: Points,
+    learned_x: bool,
+    as_gaussian: bool = False,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns sum_i log p(y_i | x_i, h, z), which has a gradient, and its terms, which have none.
 
-    h and z are [B, T, ...]. The gradient reaches x only if it is `learned_x`.
+    h and z are [B, T, ...]. The gradient reaches x only if it is `learned_x`. With `as_gaussian`,
+    p is the Gaussian that has the decoder's mean and variance.
     """
     h, z = merge_time(h), merge_time(z)
 
     def terms_of(part: slice) -> tf.Tensor:
         points = Points(*(field[part] for field in targets))
         x, y, owner = chunking.rounded_up(points, points.owner[-1])
-        return _decode(decoder, h, z, x, owner).log_prob(y)[: part.stop - part.start]
+        p = _decode(decoder, h, z, x, owner)
+        if as_gaussian:
+            p = p.copy(distribution=tfp.distributions.Normal(p.mean(), p.stddev()))
+        return p.log_prob(y)[: part.stop - part.start]
 
     with hoisted(decoder) as derived:
         inputs, size = [h, z, targets.x] if learned_x else [h, z], tf.size(targets.owner)

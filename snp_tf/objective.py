@@ -83,13 +83,20 @@ def negative_elbo(
     count = rows // batch
     with hoisted(model):
         episode = model.stamped(episode)
-        evidence = None if passes.use_posterior is None else episode.target
+        warming_up = passes.use_posterior is None
+        evidence = None if warming_up else episode.target
         drives = model.observe(episode.context, episode.action, evidence)
         drives = Drives(*(None if d is None else repeat_rows(d, count) for d in drives))
         trajectory = model.unroll(drives, passes.noise, passes.use_posterior)
         targets = _scored_targets(episode, passes, count)
+        # A fresh model that fits medians finds the background, and never the small things on it.
         total, by_target = log_likelihood(
-            model.decoder, trajectory.h, trajectory.z, targets, bool(model.clock.weights)
+            model.decoder,
+            trajectory.h,
+            trajectory.z,
+            targets,
+            bool(model.clock.weights),
+            as_gaussian=warming_up,
         )
     by_step = tf.math.unsorted_segment_sum(by_target, targets.owner, rows * length)
     kl = trajectory.kl()

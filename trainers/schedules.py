@@ -63,4 +63,6 @@ def learning_rate(settings: TrainingSettings, progress: Progress) -> float:
 
 
 def kl_weight(settings: TrainingSettings, step: int) -> float:
-    return settings.kl_weight * min(1.0, (step + 1) / max(1, settings.kl_ramp_steps))
+    """It rises from the end of the warm-up, which is when the posterior begins to learn."""
+    done = max(0, step + 1 - settings.warm_up_steps) / max(1, settings.kl_ramp_steps)
+    return settings.kl_weight * min(1.0, done)

@@ -29,7 +29,7 @@ class TrainingSettings(Settings):
     decay_steps: int = setting(0, "Step by which the rate has fallen to 2%; 0 holds it.", 0)
     clip_norm: float = setting(10.0, "Largest global norm of the gradient.", 1e-6, 1e12)
     kl_weight: float = setting(1.0, "Weight of the KL terms.", 0, 1e6)
-    kl_ramp_steps: int = setting(0, "Steps over which that weight rises from 0.", 0)
+    kl_ramp_steps: int = setting(0, "Steps after the warm-up over which that weight rises.", 0)
     warm_up_steps: int = setting(0, "First updates, which score the prior's rollouts alone.", 0)
     dropout_from: str = setting(
         "plateau", "When alpha becomes 1: never, on a plateau, or after this many updates."

@@ -20,12 +20,12 @@ def palette_index(pictures: np.ndarray) -> np.ndarray:
     Scaled by its brightest, each channel must be within 0.2 of the colour's. So a blend of two
     colours is none, and nor is one that has faded towards white or grey.
     """
-    pictures = pictures.clip(0, 1)
-    brightest = pictures.max(-1, keepdims=True)
-    hue, index = pictures / np.maximum(brightest, 0.35), np.full(pictures.shape[:-1], -1)
-    for number, colour in enumerate(PALETTE / np.float32(255)):
-        index[(abs(hue - colour) < 0.2).all(-1)] = number
-    return index
+    channels = np.moveaxis(pictures, -1, 0).clip(0, 1, order="C")
+    hue = channels / np.maximum(channels.max(0), 0.35)
+    lit = hue > 0.5
+    by_bits = np.full((2, 2, 2), -1)
+    by_bits[*(PALETTE.T // 255)] = np.arange(len(PALETTE))
+    return np.where((abs(hue - lit) < 0.2).all(0), by_bits[*lit.view(np.uint8)], -1)
 
 
 class World:

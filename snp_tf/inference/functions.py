@@ -33,7 +33,8 @@ class Functions:
     def __init__(self, config: Config, model: Process) -> None:
         self.config, self._model, self.states = config, model, States(model)
         shapes = config.data_shapes
-        self.limits = guards.limits_for(self.states.size, shapes["x"][0] + math.prod(shapes["y"]))
+        step_size = max(self.states.size, math.prod(model.encoder.embedding_shape))
+        self.limits = guards.limits_for(step_size, shapes["x"][0] + math.prod(shapes["y"]))
         # Kernels are kept transformed, so that no request pays for that.
         with hoisted(model) as derived:
             freeze = functools.partial(tf.Variable, trainable=False)

@@ -21,9 +21,9 @@ class Spec(NamedTuple):
         return [axis if isinstance(axis, int) else None for axis in self.axes]
 
 
-def limits_for(state_size: int, point_size: int) -> dict[str, int]:
-    """The largest sizes of a request, and products of them. Each product allows about 2 GiB."""
-    steps, points = 2**26 // state_size, 2**27 // max(point_size, 32)
+def limits_for(step_size: int, point_size: int) -> dict[str, int]:
+    """The largest sizes of a request, and the products of them that bound its memory."""
+    steps, points = 2**26 // step_size, 2**27 // max(point_size, 32)
     sizes = {"B": 4096, "T": 10_000, "N": 2**18, "M": 2**18}
     return sizes | {"B x T": steps, "B x T x N": points, "B x T x M": points}
 

@@ -11,8 +11,12 @@ from snp_tf.layers.lstm import LSTMState, update
 
 
 def pixel_distribution(config: TGQNConfig, canvas: tf.Tensor) -> tfp.distributions.Distribution:
-    """N(background + canvas, pixel_variance) over whole pictures."""
-    pixels = tfp.distributions.Normal(config.background + canvas, config.pixel_variance**0.5)
+    """Whole pictures around background + canvas. Laplace's noise fits a median, and not a mean."""
+    centre, variance = config.background + canvas, config.pixel_variance
+    if config.pixel_noise == "laplace":
+        pixels = tfp.distributions.Laplace(centre, (variance / 2) ** 0.5)
+    else:
+        pixels = tfp.distributions.Normal(centre, variance**0.5)
     return tfp.distributions.Independent(pixels, 3)
 
 

@@ -21,6 +21,10 @@ _LAYERS = 4
 relu = tf.nn.relu
 
 
+def _normalised(maps: tf.Tensor, axes: list[int]) -> tf.Tensor:
+    return maps * tf.math.rsqrt(tf.reduce_mean(tf.square(maps), axes, keepdims=True) + 0.1)
+
+
 class MapEncoder(keras.layers.Layer):
     """An `Encoder` of views. Each cell of the map reads the view's features where it projects.
 
@@ -58,7 +62,8 @@ class MapEncoder(keras.layers.Layer):
         mean = total * (1 / tf.maximum(count, 1))[:, None, None]
         # Past a few, more views say little, and training has not seen more.
         code = relu(self.pooled(append(mean, tf.minimum(count, 6) / 2)))
-        return code * tf.minimum(count, 1)[:, None, None]
+        # Left free, the code grows until it saturates ConvDRAW's gates, and z falls out of use.
+        return _normalised(code, [1, 2, 3]) * tf.minimum(count, 1)[:, None, None]
 
 
 class SlidingMap(keras.layers.Layer):
@@ -95,8 +100,7 @@ class SlidingMap(keras.layers.Layer):
     def step(self, drive: tf.Tensor, z: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
         steady, slides = tf.split(drive, [-1, 2 * _LAYERS], -1)
         moved = self._slide(memory + self.from_z(z), tf.reduce_mean(slides, [1, 2]))
-        inner = self.from_map(moved) + steady
-        inner *= tf.math.rsqrt(tf.reduce_mean(tf.square(inner), -1, keepdims=True) + 0.1)
+        inner = _normalised(self.from_map(moved) + steady, [3])
         gate, candidate = tf.split(self.update(relu(inner)), 2, -1)
         return moved + tf.sigmoid(2 * gate - 1.5) * (2 * tf.tanh(candidate) - moved)
 

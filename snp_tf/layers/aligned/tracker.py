@@ -37,13 +37,16 @@ class Claims(keras.layers.Layer):
 
     def __init__(self, looks_size: int) -> None:
         super().__init__()
+        # Both are multiplied by 5, which lets them keep up with the layers at one learning rate.
         self.log_scales = self.add_weight((8,), "zeros")
         self.log_metric = self.add_weight((looks_size,), "zeros")
         self.built = True
 
     def call(self, votes: tf.Tensor, tracks: Tracks) -> Sighting:
         """`votes` are (weight, place, looks), [B, cells, ...]."""
-        # The factor lets so few numbers keep up with the layers at one learning rate.
+        # They scale, in turn: the error of a vote's place, how well it must fit, how much the best
+        # vote stands out, how near it and how like it the others must be, the trust in their mean,
+        # how much known looks count, and the weight below which votes are doubted.
         slack, fit, focus, tight, agree, trust, loyal, few = tf.unstack(tf.exp(5 * self.log_scales))
         metric = 0.3 * tf.exp(5 * self.log_metric)
         left, vote = tf.split(votes, [1, -1], -1)
@@ -56,13 +59,11 @@ class Claims(keras.layers.Layer):
         known = loyal * tracks.seen / (tracks.seen + 1)
         strictness = tf.concat([0.5 / (tracks.place_variance + 0.1 * slack), known * metric], -1)
         likeness = tf.concat([[3 * tight] * 2, metric], 0)[None]
-        for point, scales in zip(
-            tf.unstack(expected, axis=1), tf.unstack(strictness, axis=1), strict=True
-        ):
+        turns = (tf.unstack(by_object, axis=1) for by_object in (expected, strictness))
+        for point, scales in zip(*turns, strict=True):
             misfit = distance(point[:, None], scales)
-            best = (
-                tf.nn.softmax(6 * focus * (tf.math.log(left + 1e-6) - misfit / 2))[:, None] @ vote
-            )
+            merit = tf.math.log(left + 1e-6) - misfit / 2
+            best = tf.nn.softmax(6 * focus * merit)[:, None] @ vote
             share = tf.sigmoid(5 * fit - misfit) * tf.sigmoid(4 * agree - distance(best, likeness))
             claim, left = left * share, left * (1 - share)
             weight = tf.reduce_sum(claim, 1, keepdims=True)[..., None]
@@ -87,12 +88,13 @@ class _Head(keras.layers.Layer):
 class Tracker(keras.layers.Layer):
     """The `Dynamics`: apply z, move on by the velocity, then correct by the context's votes.
 
-    Both axes share their layers. Nothing says where walls are, or how fast things go.
+    Both axes share their layers. Nothing says where things bounce, or how fast they go.
     """
 
     def __init__(self, config: TGQNConfig) -> None:
         super().__init__()
         self.objects, self.looks_size = config.objects, config.z_depth - MOTION_SIZE
+        self._canvas_edge = 1 / config.crop_share
         self.claims = Claims(self.looks_size)
         self.rebound, self.rebound_slopes = _Head(3, 32, 2), self.add_weight((3, 2), "zeros")
         self.note = _Head(14 + _NOTES, 2 * _NOTES, 2 * _NOTES, gain=1)
@@ -133,7 +135,8 @@ class Tracker(keras.layers.Layer):
         # A lost object is somewhere on the canvas, however long it has been.
         of_place, of_velocity = (tf.math.rsqrt(tf.maximum(v, 1)) for v in (pp / 2, vv))
         spreads = pp * of_place**2, pv * of_place * of_velocity, vv * of_velocity**2
-        return Tracks(place + velocity, velocity, *spreads, tracks.looks, tracks.seen)
+        place = tf.clip_by_value(place + velocity, -self._canvas_edge, self._canvas_edge)
+        return Tracks(place, velocity, *spreads, tracks.looks, tracks.seen)
 
     def _located(
         self, tracks: Tracks, sighting: Sighting, notes: tf.Tensor
@@ -173,6 +176,7 @@ class ObjectDraw(ConvDraw):
     def __init__(self, config: TGQNConfig, tracker: Tracker) -> None:
         looks = tracker.looks_size
         super().__init__(config, 7 + looks, 12 + 2 * looks, h_depth=0)
+        # Private, so that a checkpoint holds the tracker's weights once.
         self._dynamics, self._z_shape = tracker, (config.objects, config.z_depth)
 
     def initial_z(self, batch: tf.Tensor | int) -> tf.Tensor:
