@@ -1,6 +1,7 @@
 """How a view relates to the map of the world. Views and maps have the coordinates of `sampling`."""
 
 import math
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -122,4 +123,8 @@ class Ring(Pinhole):
         return tf.transpose(tf.stack(rows), [2, 0, 1]), one[:, None] * [focal, focal, 0.5, 0.5]
 
 
-CAMERAS = {"crop": Crop, "ring": Ring, "pinhole": Pinhole}
+CAMERAS: dict[str, Callable[[TGQNConfig], Camera]] = {
+    "crop": Crop,
+    "ring": Ring,
+    "pinhole": Pinhole,
+}
