@@ -105,6 +105,7 @@ def streaming(folder: Path, options: Options) -> None:
     for preset, trainer, interfaces in [
         ("gp_a", "snp", everywhere),
         ("shapes_small", "tgqn", everywhere),
+        ("shapes_quick", "tgqn", everywhere),
         ("shapes_reference", "tgqn", everywhere[:1]),
     ]:
         run = exported(folder, preset, trainer)

@@ -20,13 +20,13 @@ class Passes(NamedTuple):
         noise: [K * B, T, ...] standard normal.
         use_posterior: [K * B, T] bool, or None if no step uses it.
         scorer: [K * B, T], a permutation of the steps: whose z reconstructs each step's targets.
-        scored: [K * B, T] bool, the steps whose z does so at all. In the paper, `use_posterior`.
+        score_prior: [K * B, T] bool, where a z of the prior does so too. In the paper, nowhere.
     """
 
     noise: tf.Tensor
     use_posterior: tf.Tensor | None
     scorer: tf.Tensor
-    scored: tf.Tensor
+    score_prior: tf.Tensor
 
 
 class Terms(NamedTuple):
@@ -61,14 +61,14 @@ def draw_passes(
         scorer = tf.argsort(seeds.draw(tf.random.stateless_uniform, scorer_keys, [length]))
     else:
         scorer = repeat_rows(tf.range(length)[None], sizes(seed)[0])
-    use_posterior = tf.concat(masks, 0)
-    scored = use_posterior | ((tf.range(length) >= score_prior_from) & (score_prior_from >= 0))
-    return Passes(noise, use_posterior, repeat_rows(scorer, len(streams)), scored)
+    late = (tf.range(length) >= score_prior_from) & (score_prior_from >= 0)
+    score_prior = repeat_rows(late[None], sizes(noise)[0])
+    return Passes(noise, tf.concat(masks, 0), repeat_rows(scorer, len(streams)), score_prior)
 
 
 def draw_prior_pass(model: Process, seed: tf.Tensor, length: tf.Tensor | int) -> Passes:
     """One rollout of the prior, scored at every step. No target need be encoded for it."""
-    return draw_passes(model, seed, length, None)._replace(use_posterior=None)
+    return draw_passes(model, seed, length, None, score_prior_from=0)._replace(use_posterior=None)
 
 
 def negative_elbo(
@@ -107,7 +107,10 @@ def negative_elbo(
 def _scored_targets(episode: Episode, passes: Passes, count: tf.Tensor | int) -> Points:
     """The targets of every pass's scored steps. The others are never decoded."""
     target = tf.nest.map_structure(lambda field: repeat_rows(field, count), episode.target)
-    scored = tf.gather(passes.scored, passes.scorer, batch_dims=1)
+    scoring = passes.score_prior
+    if passes.use_posterior is not None:
+        scoring |= passes.use_posterior
+    scored = tf.gather(scoring, passes.scorer, batch_dims=1)
     points = target._replace(count=tf.where(scored, target.count, 0)).packed()
     step = points.owner % sizes(scored)[1]
     return points._replace(

@@ -49,7 +49,8 @@ def test_both_elbos_and_their_gradients(config, tiles, recompute, monkeypatch):
     # Chunks that cut through sets, and a last one that is short.
     model.encoder.chunk_size = model.decoder.chunk_size = 4
     noise = tf.random.stateless_normal([4, 3, *model.noise_shape], [1, 2])
-    passes = objective.Passes(noise, tf.constant(USE_POSTERIOR), tf.constant([[0, 1, 2]] * 4))
+    scorer, nowhere = tf.constant([[0, 1, 2]] * 4), tf.zeros([4, 3], tf.bool)
+    passes = objective.Passes(noise, tf.constant(USE_POSTERIOR), scorer, nowhere)
 
     @tf.function(autograph=False)
     def tuned():

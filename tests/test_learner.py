@@ -84,14 +84,18 @@ SMALLEST |= {"canvas_feedback": False, "posterior_offset": True, "width": 32}
 SMALLEST |= dict.fromkeys(["tower_depth", "draw_depth", "renderer_depth", "canvas_depth"], 24)
 SMALLEST |= {"background": 0.5, "latent_depth": 4}
 
-FOR_SPRITES = {"image_size": 16, "crop_share": 1.0, "latent_depth": 8, "map_size": 4}
+# A map cannot colour what lies outside it, so its views are crops.
+ALIGNED = {
+    "map": {"camera": "crop", "viewpoint_size": 2, "transition_depth": 24},
+    "objects": {"image_size": 16, "crop_share": 1.0, "latent_depth": 8, "map_size": 4},
+}
 
 
 @pytest.mark.parametrize("name", [name for name in CONFIGS if name != "map_gqn"])
 def test_a_tiny_model_learns_to_carry_a_colour_to_a_blind_step(name):
     """For the objects design, the colour is that of a square on grey."""
     config, sprites = CONFIGS[name], name == "objects"
-    config = config.pick(dataclasses.asdict(config) | SMALLEST | (FOR_SPRITES if sprites else {}))
+    config = config.pick(dataclasses.asdict(config) | SMALLEST | ALIGNED.get(name, {}))
     pictures = len(config.data_shapes["y"]) > 1
 
     def coloured(seed):

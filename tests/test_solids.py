@@ -54,6 +54,8 @@ def test_a_share_of_the_episodes_may_have_jitter():
     assert (off_lattice.all(1) == off_lattice.any(1)).all()
     assert off_lattice.mean() == pytest.approx(0.25, abs=0.08)
     assert "jitter_share" not in WorldSettings("multi_object", jitter=True).recipe
+    with pytest.raises(ValueError, match="needs --jitter"):
+        WorldSettings("multi_object", jitter_share=0.5)
 
 
 @pytest.mark.parametrize("kind", [ColorCube, MultiObject])

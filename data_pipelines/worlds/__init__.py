@@ -50,6 +50,8 @@ class WorldSettings(Settings):
         for name in _OPTIONS:
             if name not in self.options and getattr(self, name) != getattr(WorldSettings, name):
                 raise UserError(f"{name} does not apply to the {self.world} world.")
+        if self.jitter_share != 1 and not self.jitter:
+            raise UserError("jitter_share needs --jitter.")
         # The work of a curve grows with the square of its points.
         pictures = "image_size" in self.options
         per_view, name = (self.image_size**2, "image_size^2") if pictures else (self.views, "views")
