@@ -55,7 +55,7 @@ def draw_passes(
         masks.append(seeds.draw(tf.random.stateless_uniform, coin_keys, [length]) < posterior_rate)
         streams.append(Stream.DROPOUT_NOISE)
     keys = tf.concat([seeds.derive(seed, stream) for stream in streams], 0)
-    noise = seeds.draw(tf.random.stateless_normal, keys, [length, *model.noise_shape])
+    noise = model.draw_noise(keys, length)
     if model.z_spans_episode:
         scorer_keys = seeds.derive(seed, Stream.SCORER)
         scorer = tf.argsort(seeds.draw(tf.random.stateless_uniform, scorer_keys, [length]))

@@ -18,6 +18,7 @@ from snp_tf.episode import Episode, Sets
 from snp_tf.looping import scan
 from snp_tf.parts import Clock, Decoder, Draw, Dynamics, Encoder, Evidence, Latent
 from snp_tf.shapes import merge_time, sizes, split_time
+from snp_tf.support import seeds
 
 
 class State(NamedTuple):
@@ -86,6 +87,10 @@ class Process(keras.layers.Layer):
     def noise_shape(self) -> list[int]:
         """Shape of the standard normal noise that one step of one episode uses."""
         return list(self.latent.initial_z(1).shape[1:])
+
+    def draw_noise(self, keys: tf.Tensor, length: tf.Tensor | int) -> tf.Tensor:
+        """The noise of whole episodes, [B, T, ...], from one of `seeds.derive`'s keys for each."""
+        return seeds.draw(tf.random.stateless_normal, keys, [length, *self.noise_shape])
 
     def initial_state(self, batch: tf.Tensor | int) -> State:
         return State(self.dynamics.initial_state(batch), self.latent.initial_z(batch))

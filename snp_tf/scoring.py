@@ -74,7 +74,7 @@ class Scorer:
 
     def _noise(self, observed: Observed, k: tf.Tensor | int) -> tf.Tensor:
         keys, length = seeds.derive(observed.seed, Stream.SAMPLES - k), observed.target.x.shape[1]
-        return seeds.draw(tf.random.stateless_normal, keys, [length, *self.model.noise_shape])
+        return self.model.draw_noise(keys, length)
 
     def _trace_sample(self, observed: Observed, k: tf.Tensor, guided: bool) -> dict:
         drives = observed.drives if guided else observed.drives._replace(posterior=None)

@@ -27,14 +27,14 @@ def smooth(
     drives = model.observe(observed, action, observed._replace(count=0 * observed.count))
     # After the last observation there is nothing to learn, and the prior is the exact answer.
     informed = tf.cumsum(observed.count, axis=1, reverse=True) > 0
+    x, y, owner = observed.packed()
 
     def propose(index: tf.Tensor) -> Trajectory:
         keys = seeds.derive(seed, Stream.SAMPLES - index)
-        noise = seeds.draw(tf.random.stateless_normal, keys, [length, *model.noise_shape])
-        return model.unroll(drives, noise, informed)
+        return model.unroll(drives, model.draw_noise(keys, length), informed)
 
     def log_weight(index: tf.Tensor) -> tf.Tensor:
-        path, (x, y, owner) = propose(index), observed.packed()
+        path = propose(index)
         log_prob = predict(model.decoder, path.h, path.z, x, owner, y)["log_prob"]
         log_likelihood = tf.math.unsorted_segment_sum(log_prob, owner // length, batch)
         return log_likelihood + tf.reduce_sum(path.log_ratio(), 1)

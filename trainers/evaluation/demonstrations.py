@@ -1,19 +1,15 @@
 """The paper's demonstrations on scenes: scripted context, then samples beside the truth."""
 
-import functools
 from collections.abc import Iterator
 
 import numpy as np
-import tensorflow as tf
 
 from data_pipelines.scripts import Script
 from data_pipelines.worlds.base import SceneWorld
 from data_pipelines.worlds.solids import ColorCube
-from snp_tf.episode import Sets
-from snp_tf.rollout import rollout
-from snp_tf.shapes import repeat_rows
 from snp_tf.support.pictures import to_bytes
 from trainers.evaluation.hidden_face import LENGTH, hidden_face
+from trainers.evaluation.imagining import Imaginer
 from trainers.evaluation.report import Figure
 from trainers.evaluation.strips import Film, animation, strip
 from trainers.evaluation.subjects import Subject
@@ -62,24 +58,14 @@ class _Director:
         self, world: SceneWorld, subjects: list[Subject], rng: np.random.Generator
     ) -> None:
         self._world, self._rng, self.scene = world, rng, world.simulate(rng, LENGTH)
-        self._rollouts = {
-            subject.name: tf.function(
-                functools.partial(rollout, subject.model), autograph=False, reduce_retracing=True
-            )
-            for subject in subjects
-        }
+        self._imaginers = {subject.name: Imaginer(subject.model, _SAMPLES) for subject in subjects}
 
     def film(self, script: Script, cameras: dict[str, np.ndarray]) -> Film:
         """`cameras` holds each one's viewpoint at every step, [T, Dx]."""
         world, scene, query_x = self._world, self.scene, np.stack(list(cameras.values()), 1)
-        context = script.stage(world, scene, self._rng)
-        inputs = tf.nest.map_structure(
-            lambda array: repeat_rows(tf.constant(array[None]), _SAMPLES),
-            (Sets(*context), world.actions(scene), query_x),
-        )
+        context, action = script.stage(world, scene, self._rng), world.actions(scene)
         takes = {"truth": world.render(scene, query_x)}
-        for name, imagine in self._rollouts.items():
-            seed = tf.constant(self._rng.integers(2**31, size=(_SAMPLES, 2)), tf.int32)
-            for k, sample in enumerate(to_bytes(imagine(*inputs, seed).mean.numpy())):
+        for name, imagine in self._imaginers.items():
+            for k, sample in enumerate(to_bytes(imagine(context, action, query_x, self._rng))):
                 takes[f"{name}, sample {k + 1}"] = sample
         return Film(context, world.draw_map(scene), world.action_names(scene), list(cameras), takes)

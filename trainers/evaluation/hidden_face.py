@@ -1,18 +1,13 @@
 """The hidden face: a side of the cube is left out of the context, and shown later."""
 
-import functools
-
 import numpy as np
-import tensorflow as tf
 
 from data_pipelines.scripts import Script
 from data_pipelines.worlds.base import PALETTE, palette_index
 from data_pipelines.worlds.solids import ColorCube, Scene
-from snp_tf.episode import Sets
 from snp_tf.metrics import Tally
 from snp_tf.process import Process
-from snp_tf.rollout import rollout
-from snp_tf.shapes import repeat_rows
+from trainers.evaluation.imagining import Imaginer
 
 LENGTH, _SAMPLES = 30, 4
 _HIDDEN, _SHOWN = range(5), range(10, 13)
@@ -45,18 +40,14 @@ def measure_hidden_face(
     world: ColorCube, model: Process, rngs: list[np.random.Generator]
 ) -> dict[str, Tally]:
     """The shares in `MEANINGS`, over one scene for each of `rngs`."""
-    imagine, rows = tf.function(functools.partial(rollout, model), autograph=False), []
+    imagine, rows = Imaginer(model, _SAMPLES), []
     for rng in rngs:
         scene = world.simulate(rng, LENGTH)
         script, cameras = hidden_face(world, scene, rng)
         query_x = cameras["hidden face"][:, None]
-        inputs = tf.nest.map_structure(
-            lambda array: repeat_rows(tf.constant(array[None]), _SAMPLES),
-            (Sets(*script.stage(world, scene, rng)), world.actions(scene), query_x),
-        )
-        seed = tf.constant(rng.integers(2**31, size=(_SAMPLES, 2)), tf.int32)
+        samples = imagine(script.stage(world, scene, rng), world.actions(scene), query_x, rng)
         truth = world.render(scene, query_x)[:, 0] / 255
-        rows.append(shares(imagine(*inputs, seed).mean.numpy()[:, :, 0], truth, scene.colour[0]))
+        rows.append(shares(samples[:, :, 0], truth, scene.colour[0]))
     ones = np.ones((len(rows), 1))
     return {name: Tally(ones * [[row[name]] for row in rows], ones) for name in MEANINGS}
 
