@@ -72,6 +72,16 @@ def mean_y(data: EpisodeSet, count: int = -1) -> np.ndarray:
     return (total / episodes).numpy()
 
 
+def sample_points(
+    data: EpisodeSet, count: int = 64
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """x [P, Dx] and y [P, Dy] of the first training episodes, and each one's episode and step."""
+    [arrays] = stored_episodes(data, "train").batch(count).take(1).as_numpy_iterator()
+    episode, step, _ = np.indices(arrays["x"].shape[:3]).reshape(3, -1)
+    x, y = (arrays[name].reshape(len(step), -1) for name in "xy")
+    return x, y, episode, step
+
+
 def _split_episodes(
     batches: tf.data.Dataset, manifest: Manifest, split: SplitSettings, seed: int
 ) -> tf.data.Dataset:

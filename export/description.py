@@ -30,6 +30,13 @@ _CONVENTIONS = {
     "T times, equals serving_default. fork gives a state another seed, and so another future.",
 }
 
+_OF_KALMAN = {
+    "context_y": "Values in the training data's units. NaN is a reading that is missing.",
+    "action": "The step's time in ticks, which must not go back. A table's are in table.json.",
+    "mean": "The mean of y at the queries. It is exact, and the same for every seed.",
+    "stddev": "The whole spread of y.",
+}
+
 
 def describe(functions: Functions, signatures: Mapping[str, Signature]) -> dict[str, Any]:
     described = {name: _describe(signature) for name, signature in signatures.items()}
@@ -37,13 +44,12 @@ def describe(functions: Functions, signatures: Mapping[str, Signature]) -> dict[
     limits = dict(functions.limits)
     if "image_bytes" in used:
         limits["png_bytes"] = png.most_bytes(functions.config.data_shapes["y"][0])
+    texts = _CONVENTIONS | (_OF_KALMAN if functions.config.model == "kalman" else {})
     return {
         "model": dataclasses.asdict(functions.config),
         "signatures": described,
         "limits": limits,
-        "conventions": {
-            name: text for name, text in _CONVENTIONS.items() if name in {"sizes", *used}
-        },
+        "conventions": {name: text for name, text in texts.items() if name in {"sizes", *used}},
     }
 
 

@@ -23,13 +23,14 @@ class Options(Settings):
 
 def export(given: dict[str, Any]) -> None:
     from export import writer
-    from snp_tf.runs import Run
+    from snp_tf.runs import TABLE_FILE, Run
 
     options = Options.pick(given)
     if bool(options.workdir) == bool(options.pretrained):
         raise UserError("Give one of --workdir and --pretrained. See --help.")
-    config, model = Run(options.workdir or folder_of(options.pretrained)).load_model()
-    print(f"Exported {writer.write(config, model, Path(options.output))}.")
+    run = Run(options.workdir or folder_of(options.pretrained))
+    version = writer.write(*run.load_model(), Path(options.output), run.folder.glob(TABLE_FILE))
+    print(f"Exported {version}.")
 
 
 main = Command(__doc__, [Options], export, required=["output"])

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from snp_cli.command import Command
-from snp_tf.support.errors import UserError
+from snp_tf.support.files import new_folder
 from snp_tf.support.settings import Settings, setting
 
 
@@ -25,14 +25,13 @@ def copy(given: dict[str, Any]) -> None:
     from snp_tf.runs import Run
 
     options = Options.pick(given)
-    if Path(options.output).exists():
-        raise UserError(f"{options.output} exists already. Choose a new --output.")
-    run, duplicate = Run(options.workdir), Run(options.output)
+    run = Run(options.workdir)
     (config, model), (_, training) = run.load_model(), run.read_settings()
-    duplicate.save(run.newest_step(), model, {})
-    # The data's path means nothing elsewhere, and may be private.
-    duplicate.write_settings(config, training | {"data": ""})
-    print(f"Wrote {duplicate.folder}.")
+    with new_folder(Path(options.output)) as draft:
+        Run(draft).save(run.newest_step(), model, {})
+        # The data's path means nothing elsewhere, and may be private.
+        Run(draft).write_settings(config, training | {"data": ""})
+    print(f"Wrote {options.output}.")
 
 
 main = Command(__doc__, [Options], copy, required=["workdir", "output"])

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import tensorflow as tf
@@ -18,8 +19,8 @@ FORMAT = Format("snp-tf export", version=1)
 _SERVER_CONFIGS = Path(__file__).with_name("configs")
 
 
-def write(config: Config, model: Process, output: Path) -> Path:
-    """Returns the new version's folder, which appears only once it is whole."""
+def write(config: Config, model: Process, output: Path, notes: Iterable[Path] = ()) -> Path:
+    """`notes` are copied for clients to read. Returns the version's folder, once it is whole."""
     functions = Functions(config, model)
     offered = signatures(functions)
     concrete = {name: signature.function for name, signature in offered.items()}
@@ -34,6 +35,8 @@ def write(config: Config, model: Process, output: Path) -> Path:
         tf.saved_model.save(module, str(draft), concrete)
         extra = draft / "assets.extra"
         extra.mkdir()
+        for note in notes:
+            shutil.copy(note, extra)
         FORMAT.write(extra / "snp_tf.json", describe(functions, offered))
         warmup.write(extra / "tf_serving_warmup_requests", offered, config.data_shapes["y"])
         _add_server_configs(output)

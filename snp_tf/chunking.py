@@ -58,7 +58,7 @@ def sum_slopes(
         slopes = list(map(_add, total[1], tape.gradient(terms, sources)))
         return tf.tensor_scatter_nd_update(total[0], places, terms), slopes
 
-    zeros = tf.zeros([size]), [tf.zeros(sizes(source)) for source in sources]
+    zeros = tf.zeros([size]), [tf.zeros(sizes(source), source.dtype) for source in sources]
     return tf.nest.map_structure(tf.stop_gradient, fold(add_chunk, zeros, size, chunk_size))
 
 

@@ -54,11 +54,14 @@ class TGQNConfig(Settings):
     map_reach: float = setting(1.6, "In 3D, the map covers x and y within this of 0.", 1e-6, 1e6)
     map_height: float = setting(1.1, "In 3D, the z of its highest plane.", 1e-6, 1e6)
     objects: int = setting(2, "How many things the objects design can follow.", 1, 16)
+    guesses: bool = setting(False, "Whether a map TGQN samples a colour for unseen surfaces.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.design != "paper":
             self._check_aligned()
+        if self.guesses and (self.design, self.model) != ("map", "tgqn"):
+            raise UserError("Only a TGQN of the map design has guesses. Add --noguesses.")
         if self.image_size % 4:
             raise UserError(f"image_size must be a multiple of 4, not {self.image_size}.")
         if self.kernel_size % 2 == 0:
@@ -115,27 +118,36 @@ class TGQNConfig(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class SNPConfig(Settings):
-    """The Sequential Neural Process for vectors, or the NP that it is compared with."""
+    """The Sequential Neural Process for vectors, the NP that it is compared with, or Kalman's."""
 
-    model: str = setting("snp", "Which model to build.", choices=["snp", "np"])
+    model: str = setting("snp", "Which model to build.", choices=["snp", "np", "kalman"])
     x_size: int = setting(1, "Numbers in an x.", 1, 256)
     y_size: int = setting(1, "Numbers in a y.", 1, 256)
     width: int = setting(128, "Units in every layer, and numbers in z.", 1, _DEEPEST)
     time_span: int = setting(20, "T in NP's time code, 0.25 + 0.5 t / T. The data's length.")
+    anchors: int = setting(33, "Places at which kalman follows the function.", 1, 512)
+    timed: bool = setting(False, "Whether the action is a step's time, which only kalman reads.")
+    cycles: int = setting(0, "Periods, such as a day, that kalman's mean may follow.", 0, 64)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.timed and self.model != "kalman":
+            raise UserError(f"The data has actions, and the {self.model} model takes none.")
 
     @property
     def data_shapes(self) -> dict[str, tuple[int, ...]]:
         """The shapes of one x, one y and one action."""
-        return {"x": (self.x_size,), "y": (self.y_size,), "action": (0,)}
+        return {"x": (self.x_size,), "y": (self.y_size,), "action": (int(self.timed),)}
 
     @staticmethod
     def sizes_for(shapes: dict[str, tuple[int, ...]], length: int) -> dict[str, int]:
         """The settings that suit episodes with such `data_shapes` and so many steps."""
         if len(shapes["y"]) > 1:
             raise UserError("The data holds pictures, which need trainers.tgqn.")
-        if shapes["action"] != (0,):
-            raise UserError("The data has actions, and the regression models take none.")
-        return {"x_size": shapes["x"][0], "y_size": shapes["y"][0], "time_span": length}
+        if shapes["action"] > (1,):
+            raise UserError("The data has actions, and regression models take none but the time.")
+        sizes = {"x_size": shapes["x"][0], "y_size": shapes["y"][0], "time_span": length}
+        return sizes | {"timed": shapes["action"] == (1,)}
 
 
 Config = TGQNConfig | SNPConfig
@@ -144,4 +156,5 @@ CONFIGS: dict[str, type[Config]] = {
     "gqn": TGQNConfig,
     "snp": SNPConfig,
     "np": SNPConfig,
+    "kalman": SNPConfig,
 }

@@ -7,7 +7,7 @@ from snp_tf import chunking
 from snp_tf.episode import Points
 from snp_tf.gradients import with_gradient
 from snp_tf.layers.hoisting import hoisted
-from snp_tf.parts import Decoder
+from snp_tf.parts import Decoder, Guessed
 from snp_tf.shapes import merge_time
 
 
@@ -51,31 +51,36 @@ def log_likelihood(
     """Returns sum_i log p(y_i | x_i, h, z), which has a gradient, and its terms, which have none.
 
     h and z are [B, T, ...]. The gradient reaches x only if it is `learned_x`. With `as_gaussian`,
-    p is the Gaussian that has the decoder's mean and variance.
+    p is the Gaussian that has the decoder's mean and variance. Without it, the score of any guesses
+    is added.
     """
     h, z = merge_time(h), merge_time(z)
 
     def terms_of(part: slice) -> tf.Tensor:
         points = Points(*(field[part] for field in targets))
         x, y, owner = chunking.rounded_up(points, points.owner[-1])
-        p = _decode(decoder, h, z, x, owner)
+        p, guesses = _decode(decoder, h, z, x, owner), 0.0
+        if isinstance(p, Guessed):
+            p, guesses = p.known, 0.0 if as_gaussian else p.score(y)
         if as_gaussian:
             p = p.copy(distribution=tfp.distributions.Normal(p.mean(), p.stddev()))
-        return p.log_prob(y)[: part.stop - part.start]
+        return (p.log_prob(y) + guesses)[: part.stop - part.start]
 
     with hoisted(decoder) as derived:
         inputs, size = [h, z, targets.x] if learned_x else [h, z], tf.size(targets.owner)
         sources = inputs + chunking.weight_sources(decoder, derived)
         terms, slopes = chunking.sum_slopes(terms_of, sources, size, decoder.chunk_size)
     total = with_gradient(
-        tf.reduce_sum(terms), sources, lambda upstream: [upstream * slope for slope in slopes]
+        tf.reduce_sum(terms),
+        sources,
+        lambda upstream: [tf.cast(upstream, s.dtype) * s for s in slopes],
     )
     return total, terms
 
 
 def _decode(
     decoder: Decoder, h: tf.Tensor, z: tf.Tensor, x: tf.Tensor, owner: tf.Tensor
-) -> tfp.distributions.Distribution:
+) -> tfp.distributions.Distribution | Guessed:
     """Hands the decoder only the scenes that these queries are about."""
     scenes, local_owner = tf.unique(owner)
     return decoder.decode(tf.gather(h, scenes), tf.gather(z, scenes), x, local_owner)

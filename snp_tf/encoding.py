@@ -1,23 +1,34 @@
-"""Runs an encoder over padded sets, in bounded memory."""
+"""Encoders that embed each point on its own, run over padded sets in bounded memory."""
 
+import keras
 import tensorflow as tf
 
 from snp_tf import chunking
 from snp_tf.episode import Points, Sets
 from snp_tf.gradients import with_gradient
 from snp_tf.layers.hoisting import hoisted, substituted
-from snp_tf.parts import Encoder
 from snp_tf.shapes import sizes
 
 # About 4 GiB of the Tower's activations on a CPU.
 _CHUNKS_KEPT = 24
 
 
-def sum_embeddings(encoder: Encoder, sets: Sets) -> tf.Tensor:
-    """The sum of each set's embeddings, [B * T, ...]. Padding is never embedded.
+class PointEncoder(keras.layers.Layer):
+    """An `Encoder` that embeds `chunk_size` points at a time. Padding is never embedded."""
 
-    If the batch is too large to keep its activations, the gradient embeds each chunk again.
-    """
+    embedding_shape: tuple[int, ...]
+    chunk_size: int
+
+    def embed(self, points: Points) -> tf.Tensor:
+        """[P, ...]: what each point adds to its set's sum."""
+        raise NotImplementedError
+
+    def total(self, sets: Sets) -> tf.Tensor:
+        return _sum_embeddings(self, sets)
+
+
+def _sum_embeddings(encoder: PointEncoder, sets: Sets) -> tf.Tensor:
+    """If the batch is too large to keep its activations, the gradient embeds each chunk again."""
     points, (batch, length) = sets.packed(), sizes(sets.count)
     slots, size = sets.x.shape[:3].num_elements(), tf.size(points.owner)
 

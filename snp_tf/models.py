@@ -4,12 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 from snp_tf.configs import Config, SNPConfig, TGQNConfig
+from snp_tf.lasting import LastingProcess
 from snp_tf.layers import sums
+from snp_tf.layers.aligned.guesses import COLOURS
 from snp_tf.layers.aligned.maps import MapEncoder, MapRenderer, SlidingMap
 from snp_tf.layers.aligned.objects import SpriteRenderer, VoteEncoder
 from snp_tf.layers.aligned.tracker import ObjectDraw, Tracker
 from snp_tf.layers.clocks import ActionClock, NoClock, StepClock
 from snp_tf.layers.conv_draw import ConvDraw, StaticConvDraw
+from snp_tf.layers.kalman.process import Kalman
 from snp_tf.layers.recurrences import BackwardEvidence, ConvTransition
 from snp_tf.layers.regression import GaussianLatent, MLPDecoder, TwoLSTMs
 from snp_tf.layers.renderer import Renderer
@@ -38,7 +41,7 @@ def _paper_tgqn(config: TGQNConfig) -> Process:
 
 def _map_tgqn(config: TGQNConfig) -> Process:
     code_and_action = config.tower_depth + config.action_size
-    return Process(
+    parts = (
         NoClock(),
         MapEncoder(config, time_size=0),
         SlidingMap(config),
@@ -46,6 +49,7 @@ def _map_tgqn(config: TGQNConfig) -> Process:
         ConvDraw(config, code_and_action, code_and_action, config.transition_depth),
         MapRenderer(config, 0, config.transition_depth),
     )
+    return LastingProcess(*parts, lasting=COLOURS) if config.guesses else Process(*parts)
 
 
 def _objects_tgqn(config: TGQNConfig) -> Process:
@@ -112,6 +116,7 @@ _BUILDERS: dict[str, Callable[[Any], Process]] = {
     "gqn": _gqn,
     "snp": _snp,
     "np": _np,
+    "kalman": Kalman,
 }
 
 

@@ -4,12 +4,13 @@ Every recurrent part has a `drive` method for its work that does not depend on e
 runs once over all steps of all episodes, with B * T rows; the loop gets it back a step at a time.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from snp_tf.episode import Points
+from snp_tf.episode import Sets
 
 
 class Clock(Protocol):
@@ -30,10 +31,9 @@ class Encoder(Protocol):
     """Turns sets into codes. Sums make it blind to order, and make a union of sets an addition."""
 
     embedding_shape: tuple[int, ...]
-    chunk_size: int
 
-    def embed(self, points: Points) -> tf.Tensor:
-        """[P, ...]: what each point adds to its set's sum."""
+    def total(self, sets: Sets) -> tf.Tensor:
+        """[B * T, *embedding_shape]: a sum over each set's real points."""
 
     def pool(self, total: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
         """Sums [rows, ...] of `count` [rows] points -> codes. An empty set's sum is zero."""
@@ -78,7 +78,7 @@ class Latent(Protocol):
     def prior_drive(self, context: tf.Tensor, action: tf.Tensor) -> tf.Tensor | None:
         """None if the prior reads h alone."""
 
-    def posterior_drive(self, evidence: tf.Tensor, action: tf.Tensor) -> tf.Tensor: ...
+    def posterior_drive(self, evidence: tf.Tensor, action: tf.Tensor) -> tf.Tensor | None: ...
 
     def draw(
         self,
@@ -94,6 +94,20 @@ class Latent(Protocol):
         """
 
 
+class Guessed(NamedTuple):
+    """Pictures with what is unknown guessed at, and without. `score(y)` [P] trains the guesses."""
+
+    known: tfp.distributions.Distribution
+    shown: tfp.distributions.Distribution
+    score: Callable[[tf.Tensor], tf.Tensor]
+
+    def mean(self) -> tf.Tensor:
+        return self.shown.mean()
+
+    def log_prob(self, y: tf.Tensor) -> tf.Tensor:
+        return self.shown.log_prob(y)
+
+
 class Decoder(Protocol):
     """p(y | x, h, z). It runs outside the time loop, on `chunk_size` queries at a time."""
 
@@ -102,5 +116,5 @@ class Decoder(Protocol):
 
     def decode(
         self, h: tf.Tensor, z: tf.Tensor, x: tf.Tensor, owner: tf.Tensor
-    ) -> tfp.distributions.Distribution:
+    ) -> tfp.distributions.Distribution | Guessed:
         """h and z [S, ...], and queries x [P, Dx] of scenes `owner` [P] -> batch shape [P]."""

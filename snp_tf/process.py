@@ -13,7 +13,6 @@ import keras
 import tensorflow as tf
 
 from snp_tf import gaussians
-from snp_tf.encoding import sum_embeddings
 from snp_tf.episode import Episode, Sets
 from snp_tf.looping import scan
 from snp_tf.parts import Clock, Decoder, Draw, Dynamics, Encoder, Evidence, Latent
@@ -63,6 +62,7 @@ class Process(keras.layers.Layer):
     The encoder and the decoder take an x that `stamp` has given its time code.
 
     Args:
+        evidence: None if the latent has no posterior.
         context_encoder: reads the context alone. Its code is appended to that of `encoder`.
         z_spans_episode: whether training scores each z on the targets of any step.
     """
@@ -72,7 +72,7 @@ class Process(keras.layers.Layer):
         clock: Clock,
         encoder: Encoder,
         dynamics: Dynamics,
-        evidence: Evidence,
+        evidence: Evidence | None,
         latent: Latent,
         decoder: Decoder,
         context_encoder: Encoder | None = None,
@@ -86,7 +86,7 @@ class Process(keras.layers.Layer):
     @property
     def noise_shape(self) -> list[int]:
         """Shape of the standard normal noise that one step of one episode uses."""
-        return list(self.latent.initial_z(1).shape[1:])
+        return list(self.initial_state(1).z.shape[1:])
 
     def draw_noise(self, keys: tf.Tensor, length: tf.Tensor | int) -> tf.Tensor:
         """The noise of whole episodes, [B, T, ...], from one of `seeds.derive`'s keys for each."""
@@ -114,13 +114,13 @@ class Process(keras.layers.Layer):
     def observe(self, context: Sets, action: tf.Tensor, target: Sets | None = None) -> Drives:
         """Does all the work that does not depend on earlier steps, in one batch of B * T rows."""
         actions, count = merge_time(action), merge_time(context.count)
-        context_total = sum_embeddings(self.encoder, context)
+        context_total = self.encoder.total(context)
         code = self.encoder.pool(context_total, count)
         if other := self.context_encoder:
-            code = tf.concat([code, other.pool(sum_embeddings(other, context), count)], -1)
+            code = tf.concat([code, other.pool(other.total(context), count)], -1)
         drives = [self.dynamics.drive(code, actions), self.latent.prior_drive(code, actions)]
-        if target is not None:
-            total = context_total + sum_embeddings(self.encoder, target)
+        if target is not None and self.evidence is not None:
+            total = context_total + self.encoder.total(target)
             observed = self.encoder.pool(total, count + merge_time(target.count))
             evidence = self.evidence(split_time(observed, like=action), action)
             drives.append(self.latent.posterior_drive(merge_time(evidence), actions))

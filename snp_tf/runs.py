@@ -15,6 +15,8 @@ from snp_tf.support.files import Format
 from snp_tf.weights import named_weights
 
 FORMAT = Format("snp-tf run", version=1)
+# In the run of a forecast, it says how the table's times and places become numbers.
+TABLE_FILE = "table.json"
 _CHECKPOINTS_KEPT = 3
 
 

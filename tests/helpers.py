@@ -34,13 +34,16 @@ TINY = TGQNConfig(
 CONFIGS = {
     "tgqn": TINY,
     "gqn": dataclasses.replace(TINY, model="gqn"),
-    "map": dataclasses.replace(TINY, design="map", camera="ring", map_size=4, transition_depth=8),
+    "map": dataclasses.replace(
+        TINY, design="map", camera="ring", map_size=4, transition_depth=8, guesses=True
+    ),
     "map_gqn": dataclasses.replace(TINY, design="map", model="gqn", viewpoint_size=2, map_size=4),
     "objects": dataclasses.replace(
         TINY, design="objects", viewpoint_size=2, action_size=0, latent_depth=4, kernel_size=1
     ),
     "snp": SNPConfig("snp", x_size=2, y_size=3, width=12),
     "np": SNPConfig("np", x_size=2, y_size=3, width=12, time_span=3),
+    "kalman": SNPConfig("kalman", x_size=2, y_size=3, anchors=5),
 }
 
 

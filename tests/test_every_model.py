@@ -40,6 +40,11 @@ def imagine(model, episode):
     ).mean
 
 
+def needs_a_posterior(model):
+    if model.evidence is None:
+        pytest.skip("This model integrates over its latent.")
+
+
 def at(drives, steps):
     return Drives(*(None if drive is None else drive[:, steps] for drive in drives))
 
@@ -78,6 +83,7 @@ def test_a_batch_scores_its_episodes_as_they_score_alone(config, model):
 
 
 def test_prior_steps_ignore_targets(config, model):
+    needs_a_posterior(model)
     episode, other = (model.stamped(random_episode(config, seed=seed)) for seed in (0, 1))
     noise = tf.random.stateless_normal([2, 3, *model.noise_shape], [0, 0])
     use_posterior = tf.constant([[False, False, True]] * 2)
@@ -101,6 +107,7 @@ def test_prior_ignores_future_context_and_actions(config, model):
 
 
 def test_dropout_that_always_takes_the_posterior_is_the_elbo(config, model):
+    needs_a_posterior(model)
     episode = random_episode(config)
     alone, both = (
         objective.draw_passes(model, seeds_for(episode), 3, rate) for rate in (None, 1.0)

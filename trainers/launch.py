@@ -14,6 +14,8 @@ from data_pipelines.regimes import SplitSettings, usual_regime
 from data_pipelines.worlds import WorldSettings
 from snp_tf import models
 from snp_tf.configs import Config
+from snp_tf.layers.kalman.adapt import adapt
+from snp_tf.layers.kalman.process import Kalman
 from snp_tf.runs import Run
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import describe_changes
@@ -47,7 +49,8 @@ def launch(config_type: type[Config], given: dict[str, Any], defaults: dict[str,
     split.check_views(manifest.views)
     data.verify()
     learner = Learner(lambda: models.build(config), settings, strategy)
-    learner.restore(run)
+    if not learner.restore(run) and isinstance(learner.model, Kalman):
+        adapt(learner.model, *reader.sample_points(data))
     progress = learner.progress
     if limit := schedules.limit_reached(settings, progress):
         print(f"{run.folder} is at step {progress.step} already. Raise --{limit} to train further.")

@@ -36,7 +36,7 @@ class Learner:
         keras.utils.set_random_seed(settings.seed)
         with strategy.scope():
             self.model = build_model()
-            self._weights = named_weights(self.model)
+            self._weights = {n: w for n, w in named_weights(self.model).items() if w.trainable}
             self._optimizer = OPTIMIZERS[settings.optimizer](settings.learning_rate)
             self._optimizer.build(list(self._weights.values()))
         self._stored_progress = tf.Variable("")
@@ -75,10 +75,11 @@ class Learner:
         self._stored_progress.assign(json.dumps(dataclasses.asdict(self.progress)))
         run.save(self.progress.step, self.model, self._state())
 
-    def restore(self, run: Run) -> None:
-        """Carries on from the newest checkpoint, if there is one."""
-        if run.restore(self.model, self._state()):
+    def restore(self, run: Run) -> bool:
+        """Carries on from the newest checkpoint. Returns false if there is none."""
+        if found := run.restore(self.model, self._state()):
             self.progress = Progress(**json.loads(self._stored_progress.numpy()))
+        return found
 
     def _run(self, parts: Iterator[Batch], kl_weight: tf.Tensor, goal: str) -> Any:
         def deal() -> Any:

@@ -1,4 +1,4 @@
-"""Trains the regression SNP, or with --model=np its baseline. Run it again to resume.
+"""Trains the regression SNP, its baseline --model=np, or --model=kalman. Run it again to resume.
 
     python -m trainers.snp --preset=gp_a --workdir=RUN [--data=DATA]
 

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from snp_tf import gaussians, rollout
-from snp_tf.configs import Config
+from snp_tf.configs import Config, SNPConfig
 from snp_tf.episode import Sets
 from snp_tf.gradients import forward_only
 from snp_tf.inference import guards
@@ -34,7 +34,11 @@ class Functions:
         self.config, self._model, self.states = config, model, States(model)
         shapes = config.data_shapes
         step_size = max(self.states.size, math.prod(model.encoder.embedding_shape))
-        self.limits = guards.limits_for(step_size, shapes["x"][0] + math.prod(shapes["y"]))
+        point_size = shapes["x"][0] + math.prod(shapes["y"])
+        if isinstance(config, SNPConfig) and config.model == "kalman":
+            # Each point is weighed against every anchor, several times and in float64.
+            point_size *= 4 * config.anchors
+        self.limits = guards.limits_for(step_size, point_size)
         # Kernels are kept transformed, so that no request pays for that.
         with hoisted(model) as derived:
             freeze = functools.partial(tf.Variable, trainable=False)
@@ -77,7 +81,7 @@ class Functions:
         specs = {
             "context_count": Spec(steps, tf.int32),
             "context_x": Spec((*steps, "N", *shapes["x"]), tf.float32),
-            "context_y": Spec((*steps, "N", *shapes["y"]), y_type),
+            "context_y": Spec((*steps, "N", *shapes["y"]), y_type, self.config.model == "kalman"),
         }
         if shapes["action"] != (0,):
             specs["action"] = Spec((*steps, *shapes["action"]), tf.float32)
@@ -89,7 +93,12 @@ class Functions:
     def _rollout(self, inputs: Tensors) -> Tensors:
         """With a `length` [B] among the inputs, each row's state is that after so many steps."""
         start = rollout.begin(self._model, inputs["seed"])
-        belief, scenes = rollout.advance(self._model, start, *_data(inputs), inputs.get("length"))
+        (context, action), length = _data(inputs), inputs.get("length")
+        if length is not None and isinstance(self.config, SNPConfig) and self.config.timed:
+            # The steps that a batching server appends would go back to the first one's time.
+            last = tf.minimum(tf.range(sizes(action)[1]), length[:, None] - 1)
+            action = tf.gather(action, last, batch_dims=1)
+        belief, scenes = rollout.advance(self._model, start, context, action, length)
         return self._moments(scenes, inputs["query_x"]) | self._packed(belief)
 
     def _start(self, inputs: Tensors) -> Tensors:

@@ -13,8 +13,11 @@ _HIGHEST_RANK = 6
 
 
 class Spec(NamedTuple):
+    """With `gaps`, NaN stands for a missing reading."""
+
     axes: Axes
     dtype: tf.DType
+    gaps: bool = False
 
     @property
     def shape(self) -> list[int | None]:
@@ -38,7 +41,7 @@ def checked(inputs: Tensors, specs: Mapping[str, Spec], limits: Mapping[str, int
     passed = _in_turn(_size_checks(inputs, specs, limits))
     with tf.control_dependencies([passed]):
         inputs = {name: tf.ensure_shape(inputs[name], specs[name].shape) for name in specs}
-    passed = _in_turn(_value_checks(inputs))
+    passed = _in_turn(_value_checks(inputs, specs))
     with tf.control_dependencies([passed]):
         return {name: tf.identity(tensor) for name, tensor in inputs.items()}
 
@@ -68,7 +71,7 @@ def _size_checks(
     """The first input that has a letter sets its size."""
     sizes: Tensors = {}
     setters: dict[str, str] = {}
-    for name, (axes, _) in specs.items():
+    for name, (axes, *_) in specs.items():
         # tf.shape would trust the signature, and return the sizes that are to be checked.
         shape = tf.raw_ops.Shape(input=inputs[name])
         found = tf.concat([shape, [-1] * (_HIGHEST_RANK + 1)], 0)[: len(axes) + 1]
@@ -92,13 +95,13 @@ def _size_checks(
             yield (size >= least) & (size <= most), f"{rule}. It has", factors
 
 
-def _value_checks(inputs: Tensors) -> Iterator[tuple]:
+def _value_checks(inputs: Tensors, specs: Mapping[str, Spec]) -> Iterator[tuple]:
     if (count := inputs.get("context_count")) is not None:
         slots = tf.shape(inputs["context_x"])[len(count.shape)]
         yield (count >= 0) & (count <= slots), "context_count must be between 0 and N."
     for name, tensor in inputs.items():
         if tensor.dtype.is_floating:
-            good = tf.math.is_finite(tensor)
+            good = ~tf.math.is_inf(tensor) if specs[name].gaps else tf.math.is_finite(tensor)
             if name.startswith("context"):
                 good = tf.reduce_all(good, -1) | ~tf.sequence_mask(count, slots)
             yield good, f"{name} holds NaN or infinity."

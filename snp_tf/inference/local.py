@@ -12,7 +12,7 @@ from snp_tf.inference.functions import Functions
 from snp_tf.inference.predictor import Arrays, Prediction, Predictor
 from snp_tf.layers import sums
 from snp_tf.process import Process
-from snp_tf.support.errors import refusal
+from snp_tf.support.errors import UserError, refusal
 
 
 class LocalPredictor(Predictor):
@@ -42,6 +42,8 @@ class LocalPredictor(Predictor):
         Each sample is chosen among `proposals` paths of the posterior by its importance weight.
         The default is 1 if the posterior reads later steps itself, and else 64.
         """
+        if self.config.model == "kalman":
+            raise UserError("The kalman model has no posterior to smooth with. Use rollout.")
         if proposals is None:
             proposals = self._usual_proposals
         count = arrays.numbers("proposals", proposals, np.int32)

@@ -11,16 +11,19 @@ class Dense(keras.layers.Layer):
 
     Args:
         gain: the kernel's initial variance, times its fan-in. The default suits a ReLU.
+        pace: how fast it learns beside other layers, under an optimizer that sizes its own steps.
     """
 
-    def __init__(self, depth_in: int, depth_out: int, gain: float = 2.0) -> None:
+    def __init__(self, depth_in: int, depth_out: int, gain: float = 2.0, pace: float = 1.0) -> None:
         super().__init__()
-        initializer = keras.initializers.VarianceScaling(gain, distribution="uniform")
+        self.pace = pace
+        initializer = keras.initializers.VarianceScaling(gain / pace**2, distribution="uniform")
         self.kernel = self.add_weight((depth_in, depth_out), initializer, name="kernel")
         self.bias = self.add_weight((depth_out,), "zeros")
         self.built = True
 
     def call(self, rows: tf.Tensor) -> tf.Tensor:
+        rows = rows if self.pace == 1 else self.pace * rows
         return tf.nn.bias_add(tf.matmul(rows, self.kernel), self.bias)
 
 

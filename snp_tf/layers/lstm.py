@@ -29,9 +29,9 @@ def remembering_bias(depth: int) -> np.ndarray:
 class LSTM(keras.layers.Layer):
     """Inputs [B, depth_in], and a state of two [B, depth] tensors that starts at zero."""
 
-    def __init__(self, depth_in: int, depth: int) -> None:
+    def __init__(self, depth_in: int, depth: int, pace: float = 1.0) -> None:
         super().__init__()
-        self.depth, self.gates = depth, Dense(depth_in + depth, 4 * depth, gain=1)
+        self.depth, self.gates = depth, Dense(depth_in + depth, 4 * depth, gain=1, pace=pace)
         self.gates.bias.assign(remembering_bias(depth))
 
     def initial_state(self, batch: tf.Tensor | int) -> LSTMState:

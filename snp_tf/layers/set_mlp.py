@@ -1,8 +1,8 @@
 """The encoder of the regression models."""
 
-import keras
 import tensorflow as tf
 
+from snp_tf.encoding import PointEncoder
 from snp_tf.episode import Points
 from snp_tf.layers.dense import Dense, Hidden
 
@@ -17,7 +17,7 @@ def average(code: tf.Tensor, paths: int = 1) -> tf.Tensor:
     return tf.concat([s * (1 / tf.maximum(n, 1.0)) for s, n in zip(sums, counts, strict=True)], -1)
 
 
-class SetMLP(keras.layers.Layer):
+class SetMLP(PointEncoder):
     """An `Encoder` of vectors: code = (sum_i mlp(x_i, y_i), count), which `average` reads."""
 
     chunk_size = POINTS_PER_CHUNK

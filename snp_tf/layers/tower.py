@@ -1,14 +1,14 @@
 """The Tower encoder of Generative Query Networks."""
 
-import keras
 import tensorflow as tf
 
 from snp_tf.configs import TGQNConfig
+from snp_tf.encoding import PointEncoder
 from snp_tf.episode import Points
 from snp_tf.layers.conv import Conv, append, views_per_chunk
 
 
-class Tower(keras.layers.Layer):
+class Tower(PointEncoder):
     """An `Encoder` of views: code = offset + sum_i tower(image_i, viewpoint_i).
 
     Images are [P, side, side, 3] and codes [rows, side / 4, side / 4, depth].

@@ -10,9 +10,9 @@ from data_pipelines.worlds.solids import ColorCube
 from snp_tf.support.pictures import to_bytes
 from trainers.evaluation.hidden_face import LENGTH, hidden_face
 from trainers.evaluation.imagining import Imaginer
-from trainers.evaluation.report import Figure
 from trainers.evaluation.strips import Film, animation, strip
 from trainers.evaluation.subjects import Subject
+from trainers.pages import Figure
 
 _SAMPLES = 2
 _FIRST_STEPS = range(5)

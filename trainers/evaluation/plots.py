@@ -1,9 +1,7 @@
 """Plots of metrics against time, and of regression curves."""
 
-import io
 from typing import Any
 
-import matplotlib
 import numpy as np
 import tensorflow as tf
 from matplotlib.figure import Figure as Canvas
@@ -13,17 +11,15 @@ from data_pipelines import reader
 from snp_tf.rollout import rollout
 from snp_tf.shapes import repeat_rows
 from trainers.evaluation.exam import Exam
-from trainers.evaluation.report import Figure
 from trainers.evaluation.subjects import Subject
+from trainers.pages import Figure, literal_text, png
 
 _PLOTTED = ["nll", "sequence_nll", "relative_mse", "recall_mse", "psnr", "rmse", "coverage_90"]
 _CURVE_SAMPLES = 40
 _BASELINE_DASHES = [":", "--", "-."]
-# A run's name is text, even if it has dollar signs.
-_LITERAL_TEXT: Any = {"text.parse_math": False}
 
 
-@matplotlib.rc_context(_LITERAL_TEXT)
+@literal_text
 def errors_against_time(summary: dict[str, Any]) -> Figure:
     runs, baselines = summary["runs"], summary["baselines"]
     styles: list[tuple[str, dict, dict]] = [
@@ -50,10 +46,10 @@ def errors_against_time(summary: dict[str, Any]) -> Figure:
     labels = [styles[index][0] for index in lines]
     canvas.legend(list(lines.values()), labels, loc="outside upper center", ncols=6)
     caption = "Bands are one standard error. Training episodes end at the vertical line."
-    return Figure("errors.png", "Error against time", caption, _png(canvas))
+    return Figure("errors.png", "Error against time", caption, png(canvas))
 
 
-@matplotlib.rc_context(_LITERAL_TEXT)
+@literal_text
 def curves(subjects: list[Subject], exam: Exam, seed: int) -> Figure:
     """The first episode of an exam whose x is one number. Only y's first number is drawn."""
     truth = next(reader.stored_episodes(exam.data, "test").as_numpy_iterator())
@@ -89,9 +85,4 @@ def curves(subjects: list[Subject], exam: Exam, seed: int) -> Figure:
     caption = (
         f"The first held-out episode at every fifth step, from {_CURVE_SAMPLES} prior rollouts."
     )
-    return Figure("curves.png", "Regression", caption, _png(canvas))
-
-
-def _png(canvas: Canvas) -> bytes:
-    canvas.savefig(file := io.BytesIO(), format="png", dpi=100)
-    return file.getvalue()
+    return Figure("curves.png", "Regression", caption, png(canvas))

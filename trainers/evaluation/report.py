@@ -1,29 +1,13 @@
 """Writes an evaluation's folder: metrics.json, the figures, and report.html, which holds both."""
 
-import base64
 import math
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import jinja2
+from typing import Any
 
 from snp_tf.support.files import replacing
 from trainers.evaluation.hidden_face import MEANINGS
 from trainers.evaluation.summary import FORMAT, METRICS
-
-
-class Figure(NamedTuple):
-    """`content` is a PNG or GIF, as the ending of `file` says."""
-
-    file: str
-    title: str
-    caption: str
-    content: bytes
-
-    @property
-    def url(self) -> str:
-        kind, encoded = Path(self.file).suffix[1:], base64.b64encode(self.content).decode()
-        return f"data:image/{kind};base64,{encoded}"
+from trainers.pages import Figure, render
 
 
 def write_metrics(folder: Path, summary: dict[str, Any]) -> None:
@@ -31,15 +15,15 @@ def write_metrics(folder: Path, summary: dict[str, Any]) -> None:
 
 
 def write_report(folder: Path, summary: dict[str, Any], figures: list[Figure]) -> Path:
-    template = jinja2.Template(
-        Path(__file__).with_name("report.html").read_text("utf-8"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
+    page = render(
+        "evaluation/report.html",
+        **summary,
+        figures=figures,
+        meanings=METRICS,
+        shares=MEANINGS,
+        show=with_error,
     )
-    page = template.render(
-        **summary, figures=figures, meanings=METRICS, shares=MEANINGS, show=with_error
-    )
-    files = {figure.file: figure.content for figure in figures} | {"report.html": page.encode()}
+    files = {figure.file: figure.content for figure in figures} | {"report.html": page}
     for name, content in files.items():
         with replacing(folder / name) as draft:
             draft.write_bytes(content)

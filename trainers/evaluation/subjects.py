@@ -7,7 +7,7 @@ from data_pipelines.episode_set import read_manifest
 from data_pipelines.regimes import SplitSettings
 from snp_tf.configs import Config
 from snp_tf.process import Process
-from snp_tf.runs import Run
+from snp_tf.runs import TABLE_FILE, Run
 from snp_tf.support.errors import UserError
 
 
@@ -42,6 +42,8 @@ def load_subjects(folders: list[str]) -> list[Subject]:
 
 
 def _load(name: str, run: Run) -> Subject:
+    if (run.folder / TABLE_FILE).exists():
+        raise UserError(f"{run.folder} holds a model of a table. Its scores are in backtest.json.")
     (config, model), (_, training) = run.load_model(), run.read_settings()
     data = Path(training["data"] or run.folder / "data")
     # Run folders of release 0.1 leave this to their data.

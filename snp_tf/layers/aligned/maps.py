@@ -5,12 +5,15 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 
 from snp_tf.configs import TGQNConfig
+from snp_tf.encoding import PointEncoder
 from snp_tf.episode import Points
 from snp_tf.layers.aligned.cameras import CAMERAS
+from snp_tf.layers.aligned.guesses import COLOURS, Guesser
 from snp_tf.layers.aligned.sampling import along_axis, centres, sample
 from snp_tf.layers.conv import Conv, append
 from snp_tf.layers.dense import Dense
 from snp_tf.layers.renderer import pixel_distribution
+from snp_tf.parts import Guessed
 from snp_tf.shapes import sizes
 
 VIEWS_PER_CHUNK = 512
@@ -25,7 +28,7 @@ def _normalised(maps: tf.Tensor, axes: list[int]) -> tf.Tensor:
     return maps * tf.math.rsqrt(tf.reduce_mean(tf.square(maps), axes, keepdims=True) + 0.1)
 
 
-class MapEncoder(keras.layers.Layer):
+class MapEncoder(PointEncoder):
     """An `Encoder` of views. Each cell of the map reads the view's features where it projects.
 
     A set's code comes from the mean of its views' maps and their number, and is zero without any.
@@ -132,11 +135,14 @@ class MapRenderer(keras.layers.Layer):
         self.ray = Conv(rays, on_a_ray + self.camera.ray_features, depth, 1)
         self.neighbours = Conv(rays, depth, depth, 3)
         self.paint = Conv(rays, depth, 3 * _PATCH**2, 1, gain=1e-2)
+        if config.guesses:
+            self.guesser = Guesser(config, h_depth, _PATCH)
 
     def decode(
         self, h: tf.Tensor, z: tf.Tensor, x: tf.Tensor, owner: tf.Tensor
-    ) -> tfp.distributions.Distribution:
+    ) -> tfp.distributions.Distribution | Guessed:
         config, planes = self.config, self.camera.planes
+        z, noise = tf.split(z, [-1, COLOURS * config.guesses], -1)
         scenes = tf.concat([h, z], -1) if self.reads_h else z
         x, time = tf.split(x, [config.viewpoint_size, -1], -1)
         if time.shape[-1]:
@@ -151,5 +157,8 @@ class MapRenderer(keras.layers.Layer):
         met = sample(fine, planes * owner[:, None, None] + tf.range(planes), places)
         met = tf.concat([tf.reshape(met, [-1, rays * rays, planes * depth]), lines], -1)
         features = relu(self.ray(tf.reshape(met, [-1, rays, rays, met.shape[-1]])))
-        canvas = tf.nn.depth_to_space(self.paint(relu(self.neighbours(features))), _PATCH)
+        features = relu(self.neighbours(features))
+        canvas = tf.nn.depth_to_space(self.paint(features), _PATCH)
+        if config.guesses:
+            return self.guesser.guess(h, noise[:, 0, 0], owner, features, canvas)
         return pixel_distribution(config, canvas)

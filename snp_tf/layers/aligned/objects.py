@@ -6,6 +6,7 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 
 from snp_tf.configs import TGQNConfig
+from snp_tf.encoding import PointEncoder
 from snp_tf.episode import Points
 from snp_tf.layers.aligned.cameras import Crop
 from snp_tf.layers.aligned.maps import VIEWS_PER_CHUNK
@@ -23,7 +24,7 @@ _SPRITE_SIZE, _SPRITE_SPAN, _CLEAR = 24, 0.75, -8.0
 relu = tf.nn.relu
 
 
-class VoteEncoder(keras.layers.Layer):
+class VoteEncoder(PointEncoder):
     """An `Encoder` of crops. Each patch votes, with a weight w, for an object's place and looks.
 
     The code is a map of the canvas that holds (w, w place, w looks), summed over the views.

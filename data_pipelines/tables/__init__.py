@@ -1,0 +1,1 @@
+"""Users' tables of readings, from the cells of a file to arrays."""

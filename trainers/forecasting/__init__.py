@@ -1,0 +1,1 @@
+"""Forecasts from a table of readings. Start from `forecaster.Forecaster`."""

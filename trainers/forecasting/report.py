@@ -1,0 +1,39 @@
+"""Writes forecast.csv, backtest.json and report.html."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from snp_tf.support.files import replacing
+from trainers import pages
+from trainers.forecasting import plots
+from trainers.forecasting.backtest import FORMAT
+from trainers.forecasting.forecaster import Forecaster
+
+
+def write_results(model: Forecaster, folder: Path, horizon: int, at: Any = None) -> list[str]:
+    """Returns the backtest's verdicts."""
+    forecast, backtest = model.forecast(horizon, at), model.backtest(horizon)
+    with replacing(folder / "forecast.csv") as draft:
+        _for_spreadsheets(forecast).to_csv(draft, index=False)
+    FORMAT.write(folder / "backtest.json", summary := backtest.summary())
+    figures = plots.draw(model.history, forecast, backtest)
+    values = {"y": model.history.columns.y, "summary": model.history.summary(), "figures": figures}
+    with replacing(folder / "report.html") as draft:
+        draft.write_bytes(pages.render("forecasting/report.html", **summary, **values))
+    return summary["verdicts"]
+
+
+def _for_spreadsheets(table: pd.DataFrame) -> pd.DataFrame:
+    """Text that would run as a formula gets an apostrophe, and whole numbers lose their ".0"."""
+
+    def inert(text: Any) -> Any:
+        return text.str.replace(r"^(?!-\d+(?:\.\d+)?$)(?=[-=+@\t\r])", "'", regex=True)
+
+    def written(column: pd.Series) -> pd.Series:
+        if column.dtype == float and ((column % 1 == 0) & (column.abs() < 2**53)).all():
+            return column.astype("int64")
+        return inert(column) if pd.api.types.is_string_dtype(column) else column
+
+    return pd.concat([written(c) for _, c in table.items()], axis=1, keys=inert(table.columns))
