@@ -7,7 +7,6 @@ fitted to the very score that is reported, on other episodes.
 """
 
 import dataclasses
-import functools
 import tempfile
 import timeit
 from pathlib import Path
@@ -34,7 +33,7 @@ from snp_tf.inference.local import LocalPredictor
 from snp_tf.runs import Run
 
 _FITTED_ON, _POINTS_A_STEP = 128, 25
-_ROWS = tf.TensorSpec([None, 3], tf.float64)
+_ARGUMENTS = [tf.TensorSpec(shape, tf.float64) for shape in ([4], [None, 3], [None, 3])]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +54,7 @@ def factor(logs: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     return tf.linalg.cholesky(kernel(logs, rows, rows) + noise)
 
 
-@tf.function(input_signature=[tf.TensorSpec([4], tf.float64), _ROWS, _ROWS], autograph=False)
+@tf.function(input_signature=_ARGUMENTS, autograph=False)
 def gp_scores(logs: tf.Tensor, context: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
     """The context is in order of time, so the leading rows of one factor serve every step."""
     sides = tf.concat([kernel(logs, context, target), context[:, 2:]], 1)
@@ -74,12 +73,18 @@ def scores(target: tf.Tensor, mean: tf.Tensor, stddev: tf.Tensor) -> tf.Tensor:
 
 
 def fit(episodes: list) -> tf.Tensor:
-    def loss(logs: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_mean([gp_scores(logs, *map(as_rows, e[:2]))[0] for e in episodes])
+    rows = [[as_rows(sets) for sets in episode[:2]] for episode in episodes]
+
+    @tf.function(input_signature=_ARGUMENTS, autograph=False)
+    def with_slope(logs: tf.Tensor, context: tf.Tensor, target: tf.Tensor) -> tuple:
+        return tfp.math.value_and_gradient(lambda at: gp_scores(at, context, target)[0], logs)
+
+    def loss(logs: tf.Tensor) -> list[tf.Tensor]:
+        terms = zip(*(with_slope(logs, *pair) for pair in rows), strict=True)
+        return [tf.reduce_mean(term, 0) for term in terms]
 
     start = tf.math.log(tf.constant([17, 0.6, 1.5, 0.03], tf.float64))
-    slope = functools.partial(tfp.math.value_and_gradient, loss)
-    return tfp.optimizer.lbfgs_minimize(slope, start, tolerance=0.01, max_iterations=15).position
+    return tfp.optimizer.lbfgs_minimize(loss, start, tolerance=0.01, max_iterations=15).position
 
 
 def as_rows(sets: Sets) -> tf.Tensor:

@@ -56,6 +56,7 @@ class SplitSettings(Settings):
         "prediction", f"When context is given: {REGIME_CHOICES}. For gp, the task's."
     )
     targets: int = setting(0, "Most targets at a step; 0 takes all that the regime gives.", 0)
+    one_sided: float = setting(0.0, "Share of episodes whose context stays near one view.", 0, 1)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -25,7 +25,12 @@ def split_views(arrays: dict[str, tf.Tensor], split: SplitSettings, seed: tf.Ten
         room = tf.cast(tf.maximum(regime.budget - count, 1), tf.float32)
         share = _uniform(seed, Stream.TARGET_COUNT, [length])
         target_count = tf.minimum(target_count, 1 + tf.cast(share * room, tf.int32))
-    order = tf.argsort(_uniform(seed, Stream.VIEW_ORDER, [length, views]))
+    rank = _uniform(seed, Stream.VIEW_ORDER, [length, views])
+    if split.one_sided:
+        # Scattered views soon show everything, and leave nothing unseen to learn about.
+        distance = tf.norm(arrays["x"] - arrays["x"][:, :1, :1], axis=-1)
+        rank = tf.where(_uniform(seed, Stream.ONE_SIDED, [1, 1]) < split.one_sided, distance, rank)
+    order = tf.argsort(rank)
     context = _take(arrays, order[..., : regime.most], count)
     target = _take(arrays, tf.reverse(order, [2])[..., :slots], target_count)
     return Episode(context, target, arrays["action"])

@@ -19,6 +19,7 @@ class Stream(enum.IntEnum):
     TARGET_COUNT = -8
     RESAMPLING = -9
     REGIME = -10
+    ONE_SIDED = -11
     # Evaluation's sample k, and smoothing's proposal k, draws from SAMPLES - k.
     SAMPLES = -1000
 

@@ -1,5 +1,6 @@
 """Fits a Kalman model to the steps of a training span, and stops when its last part says so."""
 
+import dataclasses
 from typing import cast
 
 import numpy as np
@@ -45,7 +46,10 @@ def fit(steps: Steps, periods: list[float], wishes: FitSettings) -> tuple[SNPCon
 
 
 def _train(learner: Learner, steps: Steps) -> int:
-    """Each round's mean weights are scored on the last steps, which no update sees."""
+    """Each round's mean weights are scored on the last steps, which those rounds never see.
+
+    The best then have a gentle round on all the steps, since the last are the most like the next.
+    """
     model, settings = learner.model, learner.settings
     rng, ticks = np.random.default_rng(settings.seed), np.unique(steps.tick)
     held_back = steps.tick >= ticks[int((1 - _HELD_BACK_SHARE) * len(ticks))]
@@ -58,18 +62,25 @@ def _train(learner: Learner, steps: Steps) -> int:
         passes = objective.draw_passes(model, batch.seed, batch.episode.action.shape[1], None)
         return objective.negative_elbo(model, batch.episode, passes)[0]
 
-    def update() -> list[np.ndarray]:
-        learner.update([draw_windows(steps, ~held_back, settings.batch_size, rng)])
-        bar.update()
-        return model.get_weights()
+    def take_round(allowed: np.ndarray, updates: int) -> list[np.ndarray]:
+        """Leaves the model with the round's mean weights, and returns the last ones."""
+        history = []
+        for _ in range(updates):
+            learner.update([draw_windows(steps, allowed, settings.batch_size, rng)])
+            history.append(model.get_weights())
+            bar.update()
+        model.set_weights([np.mean(w, 0, np.float64) for w in zip(*history, strict=True)])
+        return history[-1]
 
     lowest, best, best_step, progress = np.inf, model.get_weights(), 0, learner.progress
+    final = min(2 * _ROUND, settings.steps // 2)
     with progress_bar(settings.steps, "step") as bar:
-        while progress.step < min(settings.steps, best_step + _PATIENCE * _ROUND):
-            history = [update() for _ in range(min(_ROUND, settings.steps - progress.step))]
-            model.set_weights([np.mean(w, 0, np.float64) for w in zip(*history, strict=True)])
+        while left := min(settings.steps - final, best_step + _PATIENCE * _ROUND) - progress.step:
+            last = take_round(~held_back, min(_ROUND, left))
             if (loss := sum(float(loss_of(batch)) for batch in checks)) < lowest:
                 lowest, best, best_step = loss, model.get_weights(), progress.step
-            model.set_weights(history[-1])
-    model.set_weights(best)
-    return best_step
+            model.set_weights(last)
+        model.set_weights(best)
+        learner.settings = dataclasses.replace(settings, decay_steps=0, learning_rate=0.03)
+        take_round(np.ones_like(held_back), final)
+    return best_step + final

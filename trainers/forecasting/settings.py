@@ -7,7 +7,7 @@ from snp_tf.support.settings import Settings, setting
 
 @dataclasses.dataclass(frozen=True)
 class FitSettings(Settings):
-    steps: int = setting(300, "The most updates. Training stops sooner if they no longer help.")
+    steps: int = setting(300, "The most updates. Training stops sooner if they no longer help.", 2)
     seed: int = setting(0, "Seed of every random draw.", 0)
 
 

@@ -8,11 +8,13 @@ import tensorflow as tf
 
 from snp_tf.layers.kalman.basis import Kernel
 from snp_tf.layers.kalman.filter import LEVEL_PACE
+from snp_tf.layers.kalman.motion import Motion
 from snp_tf.layers.kalman.process import Kalman
 
 _SETS_FITTED = 12
 _POINTS_FITTED = 100
 _KERNEL_UPDATES = 150
+_SLOW = 0.03
 
 
 def adapt(
@@ -50,14 +52,24 @@ def adapt(
     change, inertia, cycles = map(np.array, zip(*paces, strict=True))
     dynamics.cycle_pace.assign(0.05 * change[:, None, None] ** 0.5)
     dynamics.shared.assign(cycles[:, None] / dynamics.cycle_pace.numpy())
-    trend, fading = change * inertia.clip(0.02, 1), 0.03
-    variances = np.stack([change, 2 * fading * trend, np.ones_like(change), trend])
-    # Flatter than the values' own, since their changes may be made of other parts.
-    shares = np.log(tf.nn.softmax(kernel.log_variances).numpy() * 0.9 + 0.025)
-    motion.kernel.log_variances.assign(shares + np.log(variances)[..., None])
-    motion.kernel.log_lengths.assign(np.stack([kernel.log_lengths.numpy()] * len(variances)))
-    motion.log_rates.assign(np.log([change / 2, np.full_like(change, fading)])[..., None, None])
     basis.log_noise.assign(np.log(change * (-inertia).clip(0.05, 0.5)))
+    _start_motion(motion, kernel, change, inertia)
+
+
+def _start_motion(motion: Motion, kernel: Kernel, change: np.ndarray, inertia: np.ndarray) -> None:
+    """Training does not turn a slow trend into a quick one, so the start offers both.
+
+    Where y changes fast, its broad patterns get a brief momentum, and its details a slow level.
+    """
+    trend = change * np.maximum(inertia, change.clip(0.02, 0.5))
+    brief, rest = change.clip(_SLOW, 1), np.maximum(change - trend, 0.1 * change)
+    # Flatter than the values' own, since their changes may be made of other parts.
+    shares = tf.nn.softmax(kernel.log_variances).numpy() * 0.9 + 0.025
+    variances = np.stack([rest, 2 * brief * trend, np.ones_like(rest), trend])[..., None] * shares
+    variances[1, :, -1] *= (_SLOW / brief) ** 2
+    motion.kernel.log_variances.assign(np.log(variances))
+    motion.kernel.log_lengths.assign(np.stack([kernel.log_lengths.numpy()] * len(variances)))
+    motion.set_rates(0.75 * change, smoothest_b=brief, roughest_b=_SLOW)
 
 
 def _pace(y: np.ndarray, track: np.ndarray, time: np.ndarray, waves: np.ndarray) -> tuple:

@@ -46,7 +46,18 @@ class Motion(HoistingLayer):
         self.log_sizes = self.add_weight((*stack, side, 1), "zeros")
         self.log_rates = self.add_weight((2, config.y_size, 1, 1), keras.initializers.Constant(-4))
         self.tilts = self.add_weight((2, config.y_size, 1, 2), "zeros")
+        # A mode's rates follow its rank, since the first few carry most of the variance.
+        rank = np.arange(side, 0, -1.0)[:, None]
+        self._ranks = np.hstack([(np.log(rank) - np.log(rank).mean()) / 2, 1 / rank])
         self.log_lead = self.add_weight((config.y_size, 1, 1), "zeros")
+
+    def set_rates(self, a: np.ndarray, smoothest_b: np.ndarray, roughest_b: float) -> None:
+        """For each column [D]. In between, b is a power of the mode's rank."""
+        first, last = self._ranks[[-1, 0], 0]
+        tilts = np.zeros(self.tilts.shape)
+        tilts[1, :, 0, 0] = tilt = np.log(roughest_b / smoothest_b) / ((last - first) or np.inf)
+        self.tilts.assign(tilts)
+        self.log_rates.assign(np.log([a, smoothest_b / np.exp(tilt * first)])[..., None, None])
 
     def derive(self) -> list[tf.Tensor]:
         """The rates a and b [D, K, 1], and the covariances of W_1, W_2 and the first v and u."""
@@ -54,10 +65,7 @@ class Motion(HoistingLayer):
         root = tf.linalg.cholesky(self._basis.at_anchors(self.kernel))
         root += root @ double(self.free) * (_FREE_PACE / side)
         root = self._basis.in_modes(root * tf.exp(_SIZE_PACE * double(self.log_sizes)))
-        # A mode's rates follow its rank, since the first few carry most of the variance.
-        rank = np.arange(side, 0, -1.0)[:, None]
-        ranks = np.hstack([np.log(rank) - np.log(rank).mean(), 1 / rank])
-        tilt = tf.reduce_sum(double(self.tilts) * ranks * [0.5, 1], -1, keepdims=True)
+        tilt = tf.reduce_sum(double(self.tilts) * self._ranks, -1, keepdims=True)
         a, b = tf.unstack(tf.exp(double(self.log_rates) + tilt) + 1e-9)
         # The differences in `after` cancel, which float64 bears while the rates stay apart.
         a = tf.where(tf.abs(a - b) < 1e-4, a + 2e-4, a)
