@@ -1,9 +1,10 @@
-"""Verifies every record of a set, prints its counts and shapes, and draws a contact sheet.
+"""Verifies every record of a set, prints its counts and shapes, and draws its views and cameras.
 
 python -m data_pipelines.describe --data=DATA
 """
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from snp_tf.support.pictures import mosaic
 from snp_tf.support.settings import Settings, setting
 
 _EPISODES, _VIEWS, _STEPS = 4, 3, 20
+_SURVEYED, _CAMERAS = 50, 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Options(Settings):
 
 
 def describe(given: dict[str, Any]) -> None:
+    from data_pipelines.drawing import draw_cameras
     from data_pipelines.episode_set import open_set
     from data_pipelines.reader import stored_episodes
 
@@ -37,13 +40,26 @@ def describe(given: dict[str, Any]) -> None:
         print(f"{name}: {list(field.shape)} {field.dtype}")
     print("source:", " ".join(f"--{name}={value}" for name, value in manifest.source.items()))
 
+    episodes = stored_episodes(data, "train").concatenate(stored_episodes(data, "test"))
+    path = Path(options.sheet or data.folder / "contact_sheet.png")
     if manifest.fields["y"].dtype == "uint8":
-        episodes = stored_episodes(data, "train").concatenate(stored_episodes(data, "test"))
-        views = [arrays["y"][:_STEPS, :_VIEWS] for arrays in episodes.take(_EPISODES)]
-        blocks = mosaic(np.stack(views).swapaxes(1, 2))
-        path = options.sheet or data.folder / "contact_sheet.png"
+        views = np.stack([a["y"][:_STEPS, :_VIEWS] for a in episodes.take(_EPISODES)])
+        # Still scenes have room for more views, side by side.
+        if still := manifest.length == 1:
+            views = np.stack([a["y"][:, :_STEPS] for a in episodes.take(_EPISODES * _VIEWS)])
+        blocks = mosaic(views if still else views.swapaxes(1, 2))
         Image.fromarray(mosaic(blocks[:, None], gap=6)).save(path, "PNG")
-        print(f"Drew {path}: a block per episode, a row per view, a column per step.")
+        layout = (
+            "a row per episode"
+            if still
+            else "a block per episode, a row per view, a column per step"
+        )
+        print(f"Drew {path}: {layout}.")
+    if "scene_frame" in manifest.model:
+        x = np.concatenate([a["x"][np.any(a["x"], -1)] for a in episodes.take(_SURVEYED)])
+        path = path.with_name("cameras.png" if not options.sheet else f"{path.stem}_cameras.png")
+        draw_cameras(np.random.default_rng(0).permutation(x)[:_CAMERAS], manifest.model, path)
+        print(f"Drew {path}: they should look at the scene, with the tops of their pictures up.")
 
 
 main = Command(__doc__, [Options], describe, required=["data"])

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from data_pipelines.worlds import SPLITS
+from snp_tf.support.errors import UserError
 from snp_tf.support.files import Format
 
-FORMAT = Format("snp-tf episodes", version=1)
+FORMAT = Format("snp-tf episodes", version=2)
 FILE_NAME = "manifest.json"
+_MOST_BYTES = 2**30
 
 
 class Field(NamedTuple):
@@ -33,14 +35,19 @@ class Shard(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Manifest:
-    """Attributes:
-    fields: x [T, V, Dx], y [T, V, ...] and action [T, A], for T steps of V views.
-    source: how the episodes were made.
+    """What a set holds.
+
+    Attributes:
+        fields: x [T, V, Dx], y [T, V, ...] and action [T, A], for T steps of V views. With a field
+            count [T] the set is `ragged`, and T and V are the most that any episode has.
+        source: how the episodes were made.
+        model: the settings by which a model is to read their poses and actions.
     """
 
     fields: dict[str, Field]
     shards: tuple[Shard, ...]
     source: dict[str, Any]
+    model: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         x, y, action = (self.fields[name] for name in ("x", "y", "action"))
@@ -55,11 +62,22 @@ class Manifest:
             raise ValueError("the shapes must be x [T, V, Dx], y [T, V, ...] and action [T, A].")
         if (x.dtype, action.dtype) != ("float32",) * 2 or y.dtype not in ("uint8", "float32"):
             raise ValueError("x and action must be float32, and y uint8 or float32.")
+        if self.ragged and self.fields["count"] != Field(x.shape[:1], "int32"):
+            raise ValueError("count must be int32 [T].")
+        if x.bytes + y.bytes + action.bytes > _MOST_BYTES:
+            raise UserError(
+                f"Episodes of {self.length} steps x {self.views} views are past the limit of "
+                f"{_MOST_BYTES:,} bytes each."
+            )
         for file, split, episodes in self.shards:
             if Path(file).name != file or split not in SPLITS or type(episodes) is not int:
                 raise ValueError(f"shard {file} needs a plain name, train or test, and a count.")
         if len({shard.file for shard in self.shards}) < len(self.shards):
             raise ValueError("a shard is listed twice.")
+
+    @property
+    def ragged(self) -> bool:
+        return "count" in self.fields
 
     @property
     def length(self) -> int:
@@ -89,13 +107,15 @@ class Manifest:
     def summary(self) -> str:
         return (
             f"{self.count('train'):,} training and {self.count('test'):,} held-out episodes "
-            f"of {self.length} steps x {self.views} views"
+            f"of {'up to ' * self.ragged}{self.length} steps x {self.views} views"
         )
 
     def write(self, path: Path) -> None:
         fields = {name: field._asdict() for name, field in self.fields.items()}
         shards = [shard._asdict() for shard in self.shards]
-        FORMAT.write(path, {"source": self.source, "fields": fields, "shards": shards})
+        FORMAT.write(
+            path, {"source": self.source, "model": self.model, "fields": fields, "shards": shards}
+        )
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -105,4 +125,4 @@ class Manifest:
                 for name, field in content["fields"].items()
             }
             shards = tuple(Shard(**shard) for shard in content["shards"])
-            return cls(fields, shards, dict(content["source"]))
+            return cls(fields, shards, dict(content["source"]), dict(content.get("model", {})))

@@ -14,7 +14,7 @@ from data_pipelines import records
 from data_pipelines.episode_set import EpisodeSet
 from data_pipelines.manifest import Manifest
 from data_pipelines.regimes import SplitSettings
-from data_pipelines.splitting import split_views
+from data_pipelines.splitting import split_views, view_counts
 from snp_tf.episode import Episode
 
 
@@ -64,30 +64,34 @@ def stored_episodes(data: EpisodeSet, split: str) -> tf.data.Dataset:
 def mean_y(data: EpisodeSet, count: int = -1) -> np.ndarray:
     """The mean y of the training split, or of its first `count` episodes. Pixels are in [0, 1]."""
 
-    def mean_of(arrays: dict[str, tf.Tensor]) -> tf.Tensor:
-        return tf.reduce_mean(tf.image.convert_image_dtype(arrays["y"], tf.float32), [0, 1])
+    def sums_of(arrays: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        total = tf.reduce_sum(tf.image.convert_image_dtype(arrays["y"], tf.float32), [0, 1])
+        return total, tf.cast(tf.reduce_sum(view_counts(arrays)), tf.float32)
 
-    means = stored_episodes(data, "train").take(count).map(mean_of, tf.data.AUTOTUNE)
-    total, episodes = means.reduce((0.0, 0.0), lambda sums, mean: (sums[0] + mean, sums[1] + 1))
-    return (total / episodes).numpy()
+    sums = stored_episodes(data, "train").take(count).map(sums_of, tf.data.AUTOTUNE)
+    total, views = sums.reduce((0.0, 0.0), lambda old, new: (old[0] + new[0], old[1] + new[1]))
+    return (total / views).numpy()
 
 
 def sample_points(
     data: EpisodeSet, count: int = 64
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """x [P, Dx] and y [P, Dy] of the first training episodes, and each one's episode and step."""
+    """x [P, Dx] and y [P, Dy] of the first training episodes, and each one's episode and time."""
     [arrays] = stored_episodes(data, "train").batch(count).take(1).as_numpy_iterator()
-    episode, step, _ = np.indices(arrays["x"].shape[:3]).reshape(3, -1)
-    x, y = (arrays[name].reshape(len(step), -1) for name in "xy")
-    return x, y, episode, step
+    real = tf.sequence_mask(view_counts(arrays), data.manifest.views).numpy()
+    episode, step, _ = np.nonzero(real)
+    time = arrays["action"][episode, step, 0] if arrays["action"].size else step
+    return arrays["x"][real], arrays["y"][real], episode, time
 
 
 def _split_episodes(
     batches: tf.data.Dataset, manifest: Manifest, split: SplitSettings, seed: int
 ) -> tf.data.Dataset:
     """Batches of (position in the stream, record) -> `Batch`es."""
-    split.check_views(manifest.views)
-    fields = {name: manifest.fields[name] for name in ("x", "y", "action")}
+    split.check_views(manifest.views, manifest.ragged)
+    fields = {
+        name: manifest.fields[name] for name in ["x", "y", "action"] + ["count"] * manifest.ragged
+    }
 
     def prepare(positions: tf.Tensor, stored: tf.Tensor) -> Batch:
         positions = tf.cast(positions, tf.int32)

@@ -1,39 +1,73 @@
 """One episode as one `tf.train.Example`: each array is a feature, in C order, zlib-compressed.
 
 Records are compressed one by one, not as a file. So they can be shuffled and skipped while small,
-and their checksums can be verified without inflating them.
+and their checksums can be verified without inflating them. A ragged set's records hold no padding.
 """
 
-import zlib
 from collections.abc import Mapping
 
 import numpy as np
 import tensorflow as tf
 
 from data_pipelines.manifest import Field
+from data_pipelines.packing import compress
+
+Arrays = dict[str, tf.Tensor]
 
 
 def encode(episode: Mapping[str, np.ndarray]) -> bytes:
+    return assemble({name: compress(array) for name, array in episode.items()})
+
+
+def assemble(features: Mapping[str, bytes]) -> bytes:
     example = tf.train.Example()
-    for name, array in episode.items():
-        packed = zlib.compress(array.tobytes(), level=1)
+    for name, packed in features.items():
         example.features.feature[name].bytes_list.value.append(packed)
     return example.SerializeToString(deterministic=True)
 
 
 def decode(records: tf.Tensor, fields: Mapping[str, Field]) -> dict[str, tf.Tensor]:
-    """One record, or a batch of them."""
+    """One record, or a batch of them. Padding is zero, and its steps have a `count` of -1."""
     features = {name: tf.io.FixedLenFeature([], tf.string) for name in fields}
     packed = tf.io.parse_example(records, features)
+
+    raw = {name: tf.io.decode_compressed(packed[name], "ZLIB") for name in fields}
 
     def unpack(name: str, field: Field) -> tf.Tensor:
         shape = tf.concat([tf.shape(records), field.shape], 0)
         if not field.bytes:
             return tf.zeros(shape, field.dtype)
-        raw = tf.io.decode_compressed(packed[name], "ZLIB")
-        return tf.reshape(tf.io.decode_raw(raw, field.dtype), shape)
+        padded_to = field.bytes if "count" in fields else None
+        return tf.reshape(tf.io.decode_raw(raw[name], field.dtype, fixed_length=padded_to), shape)
 
+    arrays = {name: unpack(name, field) for name, field in fields.items()}
+    if "count" in fields:
+        arrays |= _by_step(arrays, raw, fields)
     return {
-        name: tf.ensure_shape(unpack(name, field), [*records.shape, *field.shape])
+        name: tf.ensure_shape(arrays[name], [*records.shape, *field.shape])
         for name, field in fields.items()
     }
+
+
+def _by_step(arrays: Arrays, raw: Arrays, fields: Mapping[str, Field]) -> Arrays:
+    """Moves a ragged record's views from the front of their arrays to their steps."""
+    count, (length, views, _) = arrays["count"], fields["x"].shape
+    batch, steps = len(count.shape) - 1, tf.strings.length(raw["count"]) // 4
+    # The items that each array holds, and those that it has room for.
+    points = tf.reduce_sum(count, -1), length * views
+    items = {"x": points, "y": points, "action": (steps, length), "count": (steps, length)}
+    whole = [
+        tf.strings.length(raw[name]) == held * (fields[name].bytes // room)
+        for name, (held, room) in items.items()
+    ]
+    fits = tf.reduce_all((count >= 0) & (count <= views), -1) & (steps <= length)
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all([*whole, fits]), ["sizes"])]):
+        real = tf.sequence_mask(count, views)
+    place = tf.where(real, tf.cumsum(count, -1, exclusive=True)[..., None] + tf.range(views), 0)
+    result = {"count": tf.where(tf.sequence_mask(steps, length), count, -1)}
+    for name in "xy":
+        item = fields[name].shape[2:]
+        listed = tf.reshape(arrays[name], tf.concat([tf.shape(steps), [length * views, *item]], 0))
+        mask = tf.cast(real, listed.dtype)[(..., *[None] * len(item))]
+        result[name] = tf.gather(listed, place, axis=batch, batch_dims=batch) * mask
+    return result

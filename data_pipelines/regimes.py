@@ -70,9 +70,9 @@ class SplitSettings(Settings):
         script = tuple(map(int, self.regime.split(",")))
         return Regime(0, max(1, *script), horizon=max(30, len(script)), script=script)
 
-    def check_views(self, views: int) -> None:
-        """Every step must be left with a target."""
-        if views <= (most := self.rule.most):
+    def check_views(self, views: int, ragged: bool = False) -> None:
+        """Every step must be left with a target. A ragged set's steps give what they can."""
+        if views <= (most := self.rule.most) and not ragged:
             raise UserError(
                 f"The {self.regime} regime needs at least {most + 1} views a step, and the data "
                 f"has {views}. Generate it with more --views."

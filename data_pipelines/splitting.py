@@ -19,8 +19,11 @@ def split_views(arrays: dict[str, tf.Tensor], split: SplitSettings, seed: tf.Ten
     if regime.alternative:
         other = _context_counts(REGIMES[regime.alternative], length, seed)
         count = tf.where(_uniform(seed, Stream.REGIME, [1]) < 0.5, count, other)
+    available = view_counts(arrays)
+    if "count" in arrays:
+        count = _within(count, available, seed)
     slots = min(views, split.targets or views, regime.budget or views)
-    target_count = tf.minimum(slots, views - count)
+    target_count = tf.minimum(slots, available - count)
     if regime.budget:
         room = tf.cast(tf.maximum(regime.budget - count, 1), tf.float32)
         share = _uniform(seed, Stream.TARGET_COUNT, [length])
@@ -30,10 +33,25 @@ def split_views(arrays: dict[str, tf.Tensor], split: SplitSettings, seed: tf.Ten
         # Scattered views soon show everything, and leave nothing unseen to learn about.
         distance = tf.norm(arrays["x"] - arrays["x"][:, :1, :1], axis=-1)
         rank = tf.where(_uniform(seed, Stream.ONE_SIDED, [1, 1]) < split.one_sided, distance, rank)
-    order = tf.argsort(rank)
+    order = tf.argsort(tf.where(tf.sequence_mask(available, views), rank, float("inf")))
     context = _take(arrays, order[..., : regime.most], count)
-    target = _take(arrays, tf.reverse(order, [2])[..., :slots], target_count)
+    backwards = (available[..., None] - 1 - tf.range(slots)) % views
+    target = _take(arrays, tf.gather(order, backwards, batch_dims=2), target_count)
     return Episode(context, target, arrays["action"])
+
+
+def view_counts(arrays: dict[str, tf.Tensor]) -> tf.Tensor:
+    """The real views at each step of stored episodes, [..., T]."""
+    if "count" in arrays:
+        return tf.maximum(arrays["count"], 0)
+    return tf.fill(tf.shape(arrays["x"])[:-2], arrays["x"].shape[-2])
+
+
+def _within(count: tf.Tensor, available: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    """Leaves a step one target. A lone view may be context instead, unless it is the last."""
+    later = tf.cumsum(available, 1, exclusive=True, reverse=True) > 0
+    given = (available == 1) & later & (_uniform(seed, Stream.LONE_VIEW, [count.shape[1]]) < 0.6)
+    return tf.minimum(count, tf.where(given, 1, tf.maximum(available - 1, 0)))
 
 
 def _uniform(seed: tf.Tensor, stream: Stream, shape: list[int]) -> tf.Tensor:

@@ -15,7 +15,9 @@ _CONVENTIONS = {
     "context_x": "Places or viewpoints, in the training data's units. For color_shapes, the crop's "
     "top-left (row, column) over (canvas side - view side). For color_cube and multi_object, "
     "(cos u, sin u, u) of the camera's angle. For model.camera pinhole, the top three rows of the "
-    "camera-to-world matrix (right, down, forward), then (fx, fy, cx, cy) over the image's side.",
+    "camera-to-world matrix in the data's own coordinates, whose axes are as model.camera_axes "
+    "says (opencv: right, down, forward; opengl: right, up, back), then (fx, fy, cx, cy) over the "
+    "square image's side.",
     "context_y": "Values, or RGB pictures with rows from the top. For _png, PNG files.",
     "context_count": "The first so many slots are real. The others may hold anything. In JSON, an "
     "empty context is one slot and a count of 0.",

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from snp_tf.support.errors import UserError
+from snp_tf.support.frames import AXES, as_numbers, viewpoint_map
 from snp_tf.support.settings import Settings, setting
 
 _DEEPEST = 1024
@@ -46,6 +47,11 @@ class TGQNConfig(Settings):
     )
     camera: str = setting("crop", "What a viewpoint means to aligned parts.", choices=_VIEWPOINTS)
     crop_share: float = setting(64 / 130, "A crop's side over the canvas's.", 1e-3, 1)
+    camera_axes: str = setting(
+        "opencv", "Of a pinhole's pose. Imported data sets it.", choices=AXES
+    )
+    scene_frame: str = setting("", "The scene's origin, scale and rotation. Imported data sets it.")
+    action_sizes: str = setting("", "What actions are divided by. Imported data sets it.")
     ring_radius: float = setting(3.6373, "The ring cameras' distance from the z axis.", 0, 1e6)
     ring_height: float = setting(2.4, "Their z.", -1e6, 1e6)
     ring_pitch: float = setting(30.0, "Degrees by which they look down.", -90, 90)
@@ -60,6 +66,12 @@ class TGQNConfig(Settings):
         super().__post_init__()
         if self.design != "paper":
             self._check_aligned()
+        if self.viewpoint_size != 16 and (self.scene_frame or self.camera_axes != "opencv"):
+            raise UserError("scene_frame and camera_axes are for viewpoints of 16 numbers.")
+        if self.scene_frame:
+            as_numbers("scene_frame", self.scene_frame, 13)
+        if self.action_sizes:
+            as_numbers("action_sizes", self.action_sizes, self.action_size)
         if self.guesses and (self.design, self.model) != ("map", "tgqn"):
             raise UserError("Only a TGQN of the map design has guesses. Add --noguesses.")
         if self.image_size % 4:
@@ -95,8 +107,15 @@ class TGQNConfig(Settings):
     def z_depth(self) -> int:
         return self.draw_steps * self.latent_depth
 
+    def in_scene(self, x: Any) -> Any:
+        """Viewpoints [P, Dx] that begin with a user's pose, as a pose in the model's own frame."""
+        if not self.scene_frame and self.camera_axes == "opencv":
+            return x
+        offset, matrix = viewpoint_map(self.scene_frame, self.camera_axes, x.shape[-1])
+        return (x - offset) @ matrix
+
     def centred(self, viewpoints: Any) -> Any:
-        return (viewpoints - self.viewpoint_centre) / self.viewpoint_spread
+        return (self.in_scene(viewpoints) - self.viewpoint_centre) / self.viewpoint_spread
 
     @property
     def data_shapes(self) -> dict[str, tuple[int, ...]]:

@@ -27,7 +27,7 @@ class Tally(NamedTuple):
 
 
 class Targets:
-    """The real targets of a batch, in the order of `Sets.packed`. Every step must have one."""
+    """The real targets of a batch, in the order of `Sets.packed`."""
 
     def __init__(self, target: Sets) -> None:
         self.x, self.y, self.owner = (field.numpy() for field in target.packed())
@@ -40,8 +40,8 @@ class Targets:
         return np.bincount(self.owner, by_target, self.count.size).reshape(self.count.shape)
 
     def average(self, values: np.ndarray) -> Tally:
-        """The mean of [P, ...] values over a step, with every step counting the same."""
-        return Tally(self.total(values) / self.count, np.ones(self.count.shape))
+        """The mean of [P, ...] values over a step, with each that has any counting the same."""
+        return Tally(self.total(values) / np.maximum(self.count, 1), 1.0 * (self.count > 0))
 
     def squared_errors(self, predicted: np.ndarray) -> np.ndarray:
         """[P, ...]. Pictures are clipped to [0, 1] first, as they are in an export."""

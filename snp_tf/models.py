@@ -19,6 +19,7 @@ from snp_tf.layers.renderer import Renderer
 from snp_tf.layers.set_mlp import SetMLP, average
 from snp_tf.layers.tower import Tower
 from snp_tf.process import Process
+from snp_tf.support.frames import as_numbers
 
 
 def _paper_tgqn(config: TGQNConfig) -> Process:
@@ -122,4 +123,7 @@ _BUILDERS: dict[str, Callable[[Any], Process]] = {
 
 def build(config: Config) -> Process:
     """A model with fresh weights. `keras.utils.set_random_seed` makes them repeatable."""
-    return _BUILDERS[config.model](config)
+    model = _BUILDERS[config.model](config)
+    if isinstance(config, TGQNConfig) and config.action_sizes:
+        model.action_sizes = as_numbers("action_sizes", config.action_sizes, config.action_size)
+    return model

@@ -65,6 +65,9 @@ class Process(keras.layers.Layer):
         evidence: None if the latent has no posterior.
         context_encoder: reads the context alone. Its code is appended to that of `encoder`.
         z_spans_episode: whether training scores each z on the targets of any step.
+
+    Attributes:
+        action_sizes: what each number of an action is divided by.
     """
 
     def __init__(
@@ -82,6 +85,7 @@ class Process(keras.layers.Layer):
         self.clock, self.encoder, self.dynamics, self.evidence = clock, encoder, dynamics, evidence
         self.latent, self.decoder = latent, decoder
         self.context_encoder, self.z_spans_episode = context_encoder, z_spans_episode
+        self.action_sizes: Any = 1.0
 
     @property
     def noise_shape(self) -> list[int]:
@@ -95,9 +99,10 @@ class Process(keras.layers.Layer):
     def initial_state(self, batch: tf.Tensor | int) -> State:
         return State(self.dynamics.initial_state(batch), self.latent.initial_z(batch))
 
-    def times(self, action: tf.Tensor) -> tf.Tensor:
-        """The clock's state at each step from the first, [B, T, S]."""
-        return self.clock.run(action, tf.zeros([sizes(action)[0], self.clock.state_size]))
+    def times(self, action: tf.Tensor, clock: tf.Tensor | None = None) -> tf.Tensor:
+        """The clock's state at each step, [B, T, S], from `clock` or else from the first."""
+        clock = tf.zeros([sizes(action)[0], self.clock.state_size]) if clock is None else clock
+        return self.clock.run(action / self.action_sizes, clock)
 
     def stamp(self, x: tf.Tensor, times: tf.Tensor) -> tf.Tensor:
         """Appends its step's time code to each x [B, T, N, Dx]."""
@@ -113,6 +118,7 @@ class Process(keras.layers.Layer):
 
     def observe(self, context: Sets, action: tf.Tensor, target: Sets | None = None) -> Drives:
         """Does all the work that does not depend on earlier steps, in one batch of B * T rows."""
+        action = action / self.action_sizes
         actions, count = merge_time(action), merge_time(context.count)
         context_total = self.encoder.total(context)
         code = self.encoder.pool(context_total, count)

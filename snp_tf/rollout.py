@@ -65,7 +65,7 @@ def advance(
     batch, steps = sizes(context.count)
     keys = seeds.derive(belief.seed[:, None], belief.steps[:, None] + tf.range(steps))
     noise = seeds.draw(tf.random.stateless_normal, merge_time(keys), model.noise_shape)
-    times = model.clock.run(action, belief.clock)
+    times = model.times(action, belief.clock)
     drives = model.observe(context._replace(x=model.stamp(context.x, times)), action)
     length = tf.fill([batch], steps) if length is None else length
 

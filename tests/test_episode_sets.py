@@ -41,7 +41,7 @@ def contents(folder):
 
 def test_shards_hold_the_worlds_episodes_in_the_documented_format(data):
     manifest = json.loads((data / "manifest.json").read_text())
-    assert (manifest["format"], manifest["version"]) == ("snp-tf episodes", 1)
+    assert (manifest["format"], manifest["version"]) == ("snp-tf episodes", 2)
     assert [shard["episodes"] for shard in manifest["shards"]] == [4, 4, 2, 2]
     # A set can be finished only while its source stays the same.
     assert manifest["source"] == SIZES | {"world": "color_shapes", "held_out": 0, "seed": 0}
@@ -138,7 +138,7 @@ def test_describe_decodes_every_record(data):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"version": 1', '"version": 2', "Upgrade snp-tf"),
+        ('"version": 2', '"version": 3', "Upgrade snp-tf"),
         ("snp-tf episodes", "something else", "its format is not"),
         ('"shards"', '"parts"', "'shards' is missing"),
         (SHARD, f"../{SHARD}", "plain name"),

@@ -48,7 +48,11 @@ def evaluate(given: dict[str, Any]) -> None:
         if isinstance(exam.world, SceneWorld):
             rng = WorldSettings(seed=settings.seed).rng("test", 0)
             figures += demonstrate(exam.world, subjects, rng)
-        elif exam.data.manifest.item_shapes["x"] == (1,) and exam.mean_y.ndim == 1:
+        elif exam.mean_y.ndim > 1:
+            figures += [
+                plots.rollouts(subject, exam, index) for index, subject in enumerate(subjects)
+            ]
+        elif exam.data.manifest.item_shapes["x"] == (1,) and not exam.data.manifest.ragged:
             figures.append(plots.curves(subjects, exam, settings.seed))
     page = report.write_report(output, summary, figures)
     for name, run in summary["runs"].items():

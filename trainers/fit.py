@@ -1,7 +1,7 @@
 """Whether a model can read a set of episodes."""
 
 from data_pipelines.episode_set import EpisodeSet
-from snp_tf.configs import Config
+from snp_tf.configs import Config, TGQNConfig
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import describe_changes
 
@@ -12,3 +12,8 @@ def check_fit(config: Config, data: EpisodeSet) -> None:
         found, wanted = (config.sizes_for(s, length) for s in (shapes, config.data_shapes))
         changes = describe_changes(found, wanted)
         raise UserError(f"The data in {data.folder} does not fit the model: it has {changes}.")
+    axes = data.manifest.model.get("camera_axes")
+    if isinstance(config, TGQNConfig) and axes not in (None, config.camera_axes):
+        raise UserError(
+            f"The poses in {data.folder} are {axes}, and the model's {config.camera_axes}."
+        )

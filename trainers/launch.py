@@ -42,11 +42,12 @@ def launch(config_type: type[Config], given: dict[str, Any], defaults: dict[str,
         data = GeneratedSet(run.folder / "data", WorldSettings.pick(values), workers)
     manifest = data.manifest
     split = SplitSettings.pick({"regime": usual_regime(manifest.source)} | values)
-    config = config_type.pick(config_type.sizes_for(manifest.item_shapes, manifest.length) | values)
+    sizes = config_type.sizes_for(manifest.item_shapes, manifest.length)
+    config = config_type.pick(sizes | manifest.model | values)
     check_fit(config, data)
     if not manifest.count("train"):
         raise UserError(f"The data in {data.folder} has no training episodes.")
-    split.check_views(manifest.views)
+    split.check_views(manifest.views, manifest.ragged)
     data.verify()
     learner = Learner(lambda: models.build(config), settings, strategy)
     if not learner.restore(run) and isinstance(learner.model, Kalman):

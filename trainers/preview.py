@@ -26,7 +26,7 @@ class Preview:
         for episode, seed in reader.held_out_batches(self._data, self._split, _EPISODES).take(1):
             context, target, action = episode
             mean = self._rollout(context, action, target.x, seed).mean
-            mse = Targets(target).mse(real_only(mean, target)).amount.mean()
+            mse, _ = Targets(target).mse(real_only(mean, target)).estimate(slice(None))
             figures: dict[str, float | np.ndarray] = {"held_out/mse": float(mse)}
             if target.y.dtype == tf.uint8:
                 views = np.concatenate([context.y, target.y, to_bytes(mean.numpy())], axis=2)

@@ -42,7 +42,7 @@ def new_folder(folder: Path) -> Iterator[Path]:
 
 @dataclasses.dataclass(frozen=True)
 class Format:
-    """A kind of JSON document, and the version of it that this release writes."""
+    """A kind of JSON document, and the version that this release writes. It reads all before."""
 
     name: str
     version: int
@@ -59,9 +59,9 @@ class Format:
             document = json.loads(path.read_bytes())
             if not isinstance(document, dict) or document.pop("format", None) != self.name:
                 raise ValueError(f"its format is not '{self.name}'.")
-            if (version := document.pop("version")) != self.version:
+            if (version := document.pop("version")) not in range(1, self.version + 1):
                 raise ValueError(
-                    f"it has version {version!r}, and this release reads version {self.version}. "
+                    f"it has version {version!r}, and this release reads up to {self.version}. "
                     "Upgrade snp-tf."
                 )
             yield document

@@ -20,6 +20,7 @@ class Stream(enum.IntEnum):
     RESAMPLING = -9
     REGIME = -10
     ONE_SIDED = -11
+    LONE_VIEW = -12
     # Evaluation's sample k, and smoothing's proposal k, draws from SAMPLES - k.
     SAMPLES = -1000
 

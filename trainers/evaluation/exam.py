@@ -48,7 +48,7 @@ def set_exam(subjects: list[Subject], settings: EvaluationSettings, scratch: Pat
         data = _fresh_episodes(first, split, settings, scratch / "test")
     for subject in subjects:
         check_fit(subject.config, data)
-    split.check_views(data.manifest.views)
+    split.check_views(data.manifest.views, data.manifest.ragged)
     if not (stored := data.manifest.count("test")):
         raise UserError(f"The data in {data.folder} has no held-out episodes.")
     data.verify()

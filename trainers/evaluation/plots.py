@@ -1,18 +1,22 @@
 """Plots of metrics against time, and of regression curves."""
 
+import io
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import MaxNLocator
+from PIL import Image
 
 from data_pipelines import reader
 from snp_tf.rollout import rollout
 from snp_tf.shapes import repeat_rows
+from snp_tf.support.pictures import mosaic
 from trainers.evaluation.exam import Exam
 from trainers.evaluation.subjects import Subject
 from trainers.pages import Figure, literal_text, png
+from trainers.preview import Preview
 
 _PLOTTED = ["nll", "sequence_nll", "relative_mse", "recall_mse", "psnr", "rmse", "coverage_90"]
 _CURVE_SAMPLES = 40
@@ -86,3 +90,11 @@ def curves(subjects: list[Subject], exam: Exam, seed: int) -> Figure:
         f"The first held-out episode at every fifth step, from {_CURVE_SAMPLES} prior rollouts."
     )
     return Figure("curves.png", "Regression", caption, png(canvas))
+
+
+def rollouts(subject: Subject, exam: Exam, index: int) -> Figure:
+    """For pictures that no built-in world made."""
+    sheets = Preview(subject.model, exam.data, exam.split.regime)()["held_out/rollouts"]
+    Image.fromarray(mosaic(np.asarray(sheets)[:, None], gap=6)).save(file := io.BytesIO(), "PNG")
+    caption = "A block per episode and a column per step: the context, the truth, the prediction."
+    return Figure(f"rollouts_{index}.png", f"Rollouts of {subject.name}", caption, file.getvalue())

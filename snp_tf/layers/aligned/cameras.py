@@ -60,11 +60,12 @@ class Pinhole:
     planes, cell_features, ray_features = 4, 3, 8
 
     def __init__(self, config: TGQNConfig) -> None:
-        self._reach = config.map_reach
+        self._config, self._reach = config, config.map_reach
         self._heights = np.linspace(0.05, 1, self.planes, dtype=np.float32) * config.map_height
 
     def calibration(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Camera-to-world matrices [P, 3, 4], and (fx, fy, cx, cy) [P, 4]."""
+        x = self._config.in_scene(x)
         return tf.reshape(x[:, :12], [-1, 3, 4]), x[:, 12:]
 
     def project(self, x: tf.Tensor, side: int) -> tuple[tf.Tensor, tf.Tensor]:
@@ -105,10 +106,6 @@ class Pinhole:
 
 class Ring(Pinhole):
     """Cameras on a circle round the z axis, which look in and down. x begins (cos u, sin u)."""
-
-    def __init__(self, config: TGQNConfig) -> None:
-        super().__init__(config)
-        self._config = config
 
     def calibration(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         config, cos, sin = self._config, x[:, 0], x[:, 1]

@@ -1,0 +1,24 @@
+"""Turns your own pictures and cameras into episodes.
+
+    python -m data_pipelines.import_scenes --input=FOLDER_OR_FILE --output=DATA
+
+It reads NeRF-style transforms*.json, a table (.csv), .npz arrays, or DeepMind's GQN .tfrecord.
+docs/importing.md gives each layout. Look at the result with data_pipelines.describe.
+"""
+
+from typing import Any
+
+from data_pipelines.importing.settings import ImportSettings
+from snp_cli.command import Command
+
+
+def import_scenes(given: dict[str, Any]) -> None:
+    from data_pipelines.importing.importer import run
+
+    print(*run(ImportSettings.pick(given)), sep="\n")
+
+
+main = Command(__doc__, [ImportSettings], import_scenes, required=["input", "output"])
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""Calibrated cameras as viewpoints of 16 numbers, and the scene that they look at."""
+
+from typing import Any
+
+import numpy as np
+
+from snp_tf.support.errors import UserError
+from snp_tf.support.frames import AXES, as_text
+
+# How far a view reaches to either side at the scene's centre, and the centre's height, in the
+# model's units. They suit the map of the `imported` preset.
+_HALF_VIEW, _CENTRE_HEIGHT = 2.2, 0.55
+_TOLERANCE = 0.01
+
+
+def viewpoints(poses: Any, intrinsics: Any, image_size: int) -> np.ndarray:
+    """Camera-to-world matrices [..., 3 or 4, 4] and K [..., 3, 3] in pixels -> x [..., 16]."""
+    poses = rigid(poses)
+    lens = np.asarray(intrinsics, float)[..., [0, 1, 0, 1], [0, 1, 2, 2]] / image_size
+    lens = np.broadcast_to(lens, (*poses.shape[:-2], 4))
+    return np.concatenate([poses.reshape(*poses.shape[:-2], 12), lens], -1).astype(np.float32)
+
+
+def rigid(poses: Any, name: str = "A pose") -> np.ndarray:
+    """The top three rows of matrices [..., 3 or 4, 4] that only turn and move."""
+    try:
+        poses = np.asarray(poses, float)
+    except (ValueError, TypeError):
+        poses = np.zeros(0)
+    if poses.shape[-2:] not in [(3, 4), (4, 4)] or not (abs(poses) < 1e30).all():
+        raise UserError(f"{name} is not a 3 x 4 or 4 x 4 matrix of finite numbers.")
+    turn = poses[..., :3, :3]
+    if (abs(poses[..., 3:, :] - [0, 0, 0, 1]) > _TOLERANCE).any():
+        fault = "its last row is not 0 0 0 1. Is it transposed?"
+    elif (abs(turn @ turn.swapaxes(-1, -2) - np.eye(3)) > _TOLERANCE).any():
+        fault = "it scales or shears."
+    elif (np.linalg.det(turn) < 0).any():
+        fault = "it mirrors. Is the world left-handed?"
+    else:
+        return poses[..., :3, :]
+    raise UserError(f"{name} is no rigid pose: {fault}")
+
+
+class Survey:
+    """Running sums over cameras, which give the scene's centre, size and upward direction."""
+
+    def __init__(self, camera_axes: str) -> None:
+        if camera_axes not in AXES:
+            raise UserError(f"camera_axes must be {' or '.join(AXES)}, not {camera_axes!r}.")
+        self.camera_axes, self._count = camera_axes, 0
+        self._first: Any = None
+        self._sums: dict[str, Any] = {}
+
+    def add(self, x: np.ndarray) -> None:
+        if x.shape[1] != 16 or not (x[:, 12:14] > 0).all():
+            raise UserError("With camera_axes, x must come from data_pipelines.poses.viewpoints.")
+        poses = rigid(x[:, :12].reshape(-1, 3, 4))
+        right, down, forward = (poses[..., :3] * AXES[self.camera_axes]).transpose(2, 0, 1)
+        # Measured from the first camera, so that far-off coordinates do not cancel.
+        self._first = poses[0, :, 3] if self._first is None else self._first
+        place = poses[..., 3] - self._first
+        depth = np.sum(place * forward, 1, keepdims=True)
+        terms = {
+            "place": place.sum(0),
+            "square": np.sum(place**2),
+            "depth": depth.sum(),
+            "across": (place - depth * forward).sum(0),
+            "forward": forward.sum(0),
+            "forwards": forward.T @ forward,
+            "rights": right.T @ right,
+            "down": down.sum(0),
+            "half_view": np.sum(0.5 / x[:, 12]),
+        }
+        self._sums = {name: self._sums.get(name, 0) + term for name, term in terms.items()}
+        self._count += len(x)
+
+    def settings(self) -> dict[str, str]:
+        """The model's `camera_axes` and `scene_frame`."""
+        mean = {name: total / self._count for name, total in self._sums.items()}
+        centre, distance = self._meeting(mean)
+        if distance <= 0:
+            # The cameras look outwards or all one way, so only their spread gives a size.
+            distance = 3 * np.sqrt(max(0, mean["square"] - mean["place"] @ mean["place"])) or 1.0
+            centre = mean["place"] + distance * mean["forward"]
+        turn, scale = _upright(mean), _HALF_VIEW / (distance * mean["half_view"])
+        origin = self._first + centre - turn[2] * _CENTRE_HEIGHT / scale
+        if abs(origin).max() * scale > 1e5:
+            raise UserError(
+                "The cameras are too far from (0, 0, 0) for 32-bit numbers to tell them apart. "
+                f"Subtract {np.round(origin).tolist()} from every position."
+            )
+        frame = as_text([*origin, scale, *turn.ravel()])
+        return {"camera_axes": self.camera_axes, "scene_frame": frame}
+
+    def looks_away(self) -> bool:
+        """Whether the lines of sight meet behind the cameras, as under the wrong `camera_axes`."""
+        return self._meeting({name: s / self._count for name, s in self._sums.items()})[1] < 0
+
+    def _meeting(self, mean: dict[str, Any]) -> tuple[np.ndarray, float]:
+        """The point nearest to all lines of sight, and its mean depth: 0 if they are parallel."""
+        system = np.eye(3) - mean["forwards"]
+        if np.linalg.eigvalsh(system)[0] < 2e-3:
+            return mean["place"], 0.0
+        centre = np.linalg.solve(system, mean["across"])
+        depth = float(centre @ mean["forward"] - mean["depth"])
+        return centre, depth if depth**2 > 1e-6 * mean["square"] + 1e-30 else 0.0
+
+
+def _upright(mean: dict[str, Any]) -> np.ndarray:
+    """A rotation whose last row is up: square to the cameras' rights, and against their downs."""
+    up = -np.linalg.solve(mean["rights"] + 0.01 * np.eye(3), mean["down"])
+    up = up / np.linalg.norm(up) if up.any() else np.eye(3)[2]
+    nearest = int(abs(up).argmax())
+    if abs(up[nearest]) > 0.95:
+        up = np.sign(up[nearest]) * np.eye(3)[nearest]
+    second = np.cross(up, np.eye(3)[(nearest + 1) % 3])
+    second /= np.linalg.norm(second)
+    return np.stack([np.cross(second, up), second, up])

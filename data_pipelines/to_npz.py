@@ -1,0 +1,53 @@
+"""Writes each episode of a set as OUTPUT/<split>/<number>.npz, which import_scenes reads back.
+
+python -m data_pipelines.to_npz --data=DATA --output=OUTPUT
+"""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from snp_cli.command import Command
+from snp_tf.support.files import new_folder
+from snp_tf.support.settings import Settings, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class Options(Settings):
+    data: str = setting("", "Folder of episodes.")
+    output: str = setting("", "A new folder.")
+
+
+def convert(given: dict[str, Any]) -> None:
+    from data_pipelines.episode_set import open_set
+    from data_pipelines.reader import stored_episodes
+    from data_pipelines.worlds import SPLITS
+
+    options = Options.pick(given)
+    data = open_set(options.data)
+    data.verify(decode_all=True)
+    notes: dict[str, Any] = {
+        name: text for name, text in data.manifest.model.items() if name == "camera_axes"
+    }
+    with new_folder(Path(options.output)) as draft:
+        for split in SPLITS:
+            (draft / split).mkdir()
+            for index, arrays in enumerate(stored_episodes(data, split).as_numpy_iterator()):
+                np.savez_compressed(draft / split / f"{index:07}.npz", **_trimmed(arrays) | notes)
+    print(f"{options.output} holds {data.manifest.summary()}.")
+
+
+def _trimmed(arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Without the padding that only other episodes need."""
+    if "count" not in arrays:
+        return arrays
+    length, views = np.sum(arrays["count"] >= 0), arrays["count"].max()
+    return {k: a[:length, :views] if k in ("x", "y") else a[:length] for k, a in arrays.items()}
+
+
+main = Command(__doc__, [Options], convert, required=["data", "output"])
+
+if __name__ == "__main__":
+    main()

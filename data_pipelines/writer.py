@@ -1,0 +1,110 @@
+"""Stores the episodes of any simulator."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from data_pipelines import records
+from data_pipelines.manifest import FILE_NAME, Field, Manifest, Shard
+from data_pipelines.packing import Packed, pack
+from data_pipelines.poses import Survey
+from data_pipelines.worlds import SPLITS
+from snp_tf.support.errors import UserError
+from snp_tf.support.files import new_folder
+from snp_tf.support.frames import as_text
+
+# Training shuffles one shard at a time, in memory.
+_SHARD_BYTES = 2**25
+HELD_OUT_EVERY = 10
+
+
+@contextlib.contextmanager
+def write_episodes(
+    folder: str | os.PathLike, camera_axes: str = "", source: Mapping[str, Any] | None = None
+) -> Iterator["EpisodeWriter"]:
+    """The set appears when the block ends, and not at all if it fails. `folder` must be new.
+
+    Args:
+        camera_axes: "opencv" or "opengl", if x comes from `data_pipelines.poses.viewpoints`.
+        source: notes for the manifest on how the episodes were made.
+    """
+    with new_folder(Path(folder)) as draft, contextlib.ExitStack() as files:
+        yield (writer := EpisodeWriter(draft, camera_axes, files))
+        dataclasses.replace(writer.manifest(), source=dict(source or {})).write(draft / FILE_NAME)
+
+
+def usual_split(index: int) -> str:
+    """The second of every ten, so that even a few episodes have a test split."""
+    return "test" if index % HELD_OUT_EVERY == 1 else "train"
+
+
+class EpisodeWriter:
+    def __init__(self, folder: Path, camera_axes: str, files: contextlib.ExitStack) -> None:
+        self._folder, self.survey = folder, Survey(camera_axes) if camera_axes else None
+        self._closers = {split: files.enter_context(contextlib.ExitStack()) for split in SPLITS}
+        self._files: dict[str, tf.io.TFRecordWriter] = {}
+        self._counts: dict[str, list[int]] = {split: [] for split in SPLITS}
+        self._room = dict.fromkeys(SPLITS, 0)
+        self._fields: dict[str, Field] = {}
+        self._largest_action = np.zeros(1)
+
+    def add(self, x: Any, y: Any, action: Any = None, split: str = "") -> None:
+        """One episode: x [T][V, Dx], y [T][V, Dy] or uint8 [T][V, H, W, 3], and action [T, A].
+
+        T and V may vary. `split` is "train" or "test"; by default a tenth are held out.
+        """
+        index = sum(map(sum, self._counts.values()))
+        self.add_packed(pack(x, y, action), split or usual_split(index))
+
+    def add_packed(self, episode: Packed, split: str) -> None:
+        if split not in SPLITS:
+            raise UserError(f"split must be train or test, not {split!r}.")
+        fields = {n: _widened(n, self._fields.get(n, f), f) for n, f in episode.fields.items()}
+        # A manifest refuses sizes that are past the limit.
+        Manifest(fields, (), {})
+        if split == "train":
+            if self.survey:
+                self.survey.add(episode.x)
+            self._largest_action = np.maximum(self._largest_action, abs(episode.action).max(0))
+        self._fields, counts = fields, self._counts[split]
+        if self._room[split] <= 0:
+            self._closers[split].close()
+            file = tf.io.TFRecordWriter(str(self._folder / _name(split, len(counts))))
+            self._files[split] = self._closers[split].enter_context(file)
+            self._room[split] = _SHARD_BYTES
+            counts.append(0)
+        self._files[split].write(record := records.assemble(episode.features))
+        self._room[split] -= len(record)
+        counts[-1] += 1
+
+    def manifest(self) -> Manifest:
+        if not self._counts["train"]:
+            raise UserError("There is no training episode to write.")
+        shards = tuple(
+            Shard(_name(split, index), split, count)
+            for split, counts in self._counts.items()
+            for index, count in enumerate(counts)
+        )
+        model = self.survey.settings() if self.survey else {}
+        if self._fields["y"].dtype == "uint8" and self._fields["action"].bytes:
+            model["action_sizes"] = as_text(size or 1 for size in self._largest_action)
+        return Manifest(self._fields, shards, {}, model)
+
+
+def _name(split: str, index: int) -> str:
+    return f"{split}-{index:05}.tfrecord"
+
+
+def _widened(name: str, known: Field, new: Field) -> Field:
+    """With room for the steps and views of both."""
+    varying = 2 if name in ("x", "y") else 1
+    if (known.shape[varying:], known.dtype) != (new.shape[varying:], new.dtype):
+        had, has = (list(field.shape[varying:]) for field in (known, new))
+        raise UserError(f"An episode has {name} of shape {has}, and earlier ones had {had}.")
+    return known._replace(shape=tuple(map(max, known.shape, new.shape)))
