@@ -1,4 +1,4 @@
-"""Times generation, training, evaluation and serving, and prints a Markdown table. Linux only.
+"""Times each feature and prints a Markdown table. Linux only.
 
     python -m benchmarks [--case=NAME] [--authors="COMMAND"] [--authors_snp="COMMAND"]
 
@@ -20,16 +20,8 @@ from snp_cli.command import Command
 from snp_tf.support.settings import Settings, setting
 
 WITH_DROPOUT = "--dropout_from=0"
-CASES = [
-    "reference",
-    "rollout",
-    "streaming",
-    "demo",
-    "paper",
-    "regression",
-    "worlds",
-    "evaluation",
-]
+CASES = ["reference", "rollout", "streaming", "demo", "paper", "regression", "worlds"]
+CASES += ["evaluation", "importing", "forecast"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -149,18 +141,45 @@ def evaluation(folder: Path, options: Options) -> None:
     measure.training(folder, "--preset=cube_paper", "--steps=2", "--batch_size=1", "--targets=1")
     for samples, targets in [(2, 20), (40, 1)]:
         flags = ["--episodes=1", f"--samples={samples}", f"--targets={targets}"]
-        seconds, peak_gib = measure.evaluation(folder, *flags)
+        seconds, peak_gib = measure.whole("trainers.evaluate", f"--workdir={folder}", *flags)
         report(f"evaluation, K = {samples}, {targets} targets a step: time, s", seconds)
         report(f"evaluation, K = {samples}, {targets} targets a step: peak memory, GiB", peak_gib)
+
+
+def report_whole(name: str, module: str, *flags: str) -> float:
+    seconds, peak_gib = measure.whole(module, *flags)
+    report(f"{name}: time, s", seconds)
+    report(f"{name}: peak memory, GiB", peak_gib)
+    return seconds
+
+
+def importing(folder: Path, options: Options) -> None:
+    """Recordings of 96 PNGs at 64x64."""
+    for episodes in (60, 600):
+        photos, name = folder / f"photos{episodes}", f"import of {96 * episodes:,} images"
+        measure.whole("examples.photograph_cube", f"--output={photos}", f"--episodes={episodes}")
+        flags = f"--input={photos}", f"--output={photos}_set"
+        seconds = report_whole(name, "data_pipelines.import_scenes", *flags)
+        report(f"{name}: thousand images a second", 0.096 * episodes / seconds)
+
+
+def forecast(folder: Path, options: Options) -> None:
+    for stations, hours in [(20, 1000), (20, 10_000), (200, 1000)]:
+        name, table = f"{stations} stations x {hours:,} hours", folder / f"{stations}_{hours}"
+        sizes = f"--stations={stations}", f"--hours={hours}"
+        measure.whole("examples.make_table", f"--output={table}.csv", *sizes)
+        flags = [f"--table={table}.csv", f"--workdir={table}", "--time=time", "--x=east,north"]
+        for task in ("forecast", "update"):
+            report_whole(f"{task}, {name}", "trainers.forecast", *flags, "--y=celsius")
 
 
 def benchmark(given: dict[str, Any]) -> None:
     options = Options.pick(given)
     print("| Measure | snp-tf | Authors' code | Ratio |\n| --- | --- | --- | --- |")
-    for case in (reference, rollout, streaming, demo, paper, regression, worlds, evaluation):
-        if options.case in ("all", case.__name__):
+    for case in CASES:
+        if options.case in ("all", case):
             with tempfile.TemporaryDirectory() as scratch:
-                case(Path(scratch), options)
+                globals()[case](Path(scratch), options)
 
 
 if __name__ == "__main__":

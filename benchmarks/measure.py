@@ -50,10 +50,10 @@ def generation(output: Path, episodes: int, *flags: str) -> float:
     return (time.perf_counter() - start) / episodes
 
 
-def evaluation(workdir: Path, *flags: str) -> tuple[float, float]:
-    """Seconds and peak GiB of the whole command, figures included."""
+def whole(module: str, *flags: str) -> tuple[float, float]:
+    """Seconds of the whole command, and the peak GiB of its largest process."""
     start = time.perf_counter()
-    peak = _run_watched(_module("trainers.evaluate", f"--workdir={workdir}", *flags))[1]
+    peak = _run_watched(_module(module, *flags))[1]
     return time.perf_counter() - start, peak
 
 

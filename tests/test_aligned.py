@@ -180,3 +180,16 @@ def test_scored_prior_steps_add_the_likelihood_of_a_prior_rollout():
 def test_settings_that_do_not_go_together(settings, cause):
     with pytest.raises(UserError, match=cause):
         models.build(TGQNConfig(**settings))
+
+
+def test_the_noise_of_a_guess_lasts_and_costs_no_kl():
+    model, episode = random_model(CONFIGS["map"]), random_episode(CONFIGS["map"])
+    noise = tf.random.stateless_normal([2, 3, *model.noise_shape], [0, 0])
+    path = model.unroll(
+        model.observe(episode.context, episode.action, episode.target),
+        noise,
+        tf.ones([2, 3], tf.bool),
+    )
+    assert np.array_equal(path.z[..., -8:], np.repeat(noise[:, :1, ..., -8:], 3, 1))
+    other = path._replace(z=tf.concat([path.z[..., :-8], 3 * path.z[..., -8:]], -1))
+    assert_close(other.log_ratio(), path.log_ratio(), 1e-3)

@@ -90,8 +90,8 @@ def test_the_backtest_scores_the_model_and_its_rivals(folder):
 def test_a_loss_is_said_plainly():
     scores = {"y": "a", "lead": [1, 2], "rmse": [1, 3], "persistence_rmse": 2, "place_mean_rmse": 4}
     assert Backtest(None, pd.DataFrame(scores)).verdicts() == [
-        "a: the model LOSES to persistence at lead 2 (RMSE +50.0%).",
-        "a: the model beats the mean of each place at lead 1, 2 (RMSE -75.0% to -25.0%).",
+        "a: the model LOSES to persistence at lead 2 (RMSE 3 against 2 at the first).",
+        "a: the model beats the mean of each place at lead 1, 2 (RMSE 1 against 4 at the first).",
     ]
 
 

@@ -173,7 +173,7 @@ def test_sixteen_bit_grey_keeps_its_brightness(tmp_path):
 
 
 def test_bad_images_are_counted_and_named(tmp_path, capsys):
-    folder = nerf(tmp_path / "in", {n: {} for n in range(6)})
+    folder = nerf(tmp_path / "test", {n: {} for n in range(6)})
     (folder / "images/1.png").unlink()
     (folder / "images/4.png").write_bytes((folder / "images/4.png").read_bytes()[:99])
     flags = [f"--input={folder}", f"--output={tmp_path / 'out'}", "--workers=1"]

@@ -80,6 +80,11 @@ def test_blind_steps_equal_one_long_step_and_time_cannot_go_back(model):
         stream.step([[0, 1]], [[np.inf, 0]], action=[20])
 
 
+def test_smoothing_is_refused_and_is_not_passed_off_as_filtering(model):
+    with pytest.raises(UserError, match="no posterior"):
+        LocalPredictor(CONFIG, model).smooth([[[]]], [[[]]], [[[]]])
+
+
 def test_only_skewed_positive_columns_are_bent_and_their_moments_come_back():
     rng, scale = np.random.default_rng(2), Scale(3)
     normal = rng.normal(size=(50_000, 1))

@@ -6,29 +6,57 @@ import numpy as np
 import pytest
 
 import snp_tf
+from data_pipelines import reader
+from data_pipelines.generation import GeneratedSet
+from data_pipelines.regimes import SplitSettings
 from data_pipelines.worlds import WorldSettings
 from data_pipelines.worlds.base import palette_index
 from export import saved_model, weights
-from snp_tf.configs import TGQNConfig
+from snp_cli.flags import parse as parse_flags
+from snp_tf.metrics import Targets, real_only
 from snp_tf.runs import Run
 from snp_tf.support import pretrained
 from tests.helpers import CONFIGS, assert_refused, random_model
 from tests.test_flags import parse
-from trainers import evaluate
+from trainers import evaluate, snp
+from trainers.evaluation.hidden_face import measure_hidden_face
+from trainers.presets import VECTOR_PRESETS
 
-EPISODES = 80
+# The shapes' error varies most from episode to episode.
+SCENES = {"shapes": 80, "cube": 10, "multi": 6}
 
 
-@pytest.mark.parametrize("name", pretrained.NAMES)
-def test_a_shipped_model_scores_as_its_card_says(name):
-    """The margins allow for so few episodes. An untrained model's error is near 1."""
+def scores_on_card(name):
     card = json.loads((pretrained.folder_of(name) / "metrics.json").read_text())
+    [run] = card["runs"].values()
+    return card["conditions"]["source"], run["metrics"]
+
+
+@pytest.mark.parametrize("name", [name for name in pretrained.NAMES if name not in SCENES])
+def test_a_shipped_vector_model_scores_as_its_card_says(name, tmp_path):
+    source, scores = scores_on_card(name)
+    world = WorldSettings.pick(source | {"episodes": 64, "held_out": 64, "seed": 9001})
+    split = SplitSettings(f"task_{world.task}")
+    [((context, target, _), _)] = reader.held_out_batches(GeneratedSet(tmp_path, world), split, 64)
+    model, targets = snp_tf.load(name), Targets(target)
+    predicted = model.rollout(context.x, context.y, target.x, context_count=context.count)
+    mean, stddev = (real_only(moment, target) for moment in predicted[:2])
+    misses = (targets.y - mean) / stddev
+    nll, error = targets.average(misses**2 / 2 + np.log(2.5066 * stddev)).estimate(slice(None))
+    assert nll == pytest.approx(scores["nll"]["all"]["mean"], abs=min(0.3, 4 * error))
+    assert np.mean(abs(misses) < 1.645) == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_a_shipped_scene_model_scores_as_its_card_says(name):
+    """The margins allow for so few episodes. An untrained model's error is near 1."""
+    (source, scores), episodes = scores_on_card(name), SCENES[name]
     model = snp_tf.load(name)
-    settings = WorldSettings(card["conditions"]["source"]["world"], seed=9001)
+    settings = WorldSettings(source["world"], seed=9001)
     world = settings.make()
-    arrays = [world.episode(settings.rng("test", i), 30, 5) for i in range(EPISODES)]
+    arrays = [world.episode(settings.rng("test", i), 30, 5) for i in range(episodes)]
     x, y, action = (np.stack([episode[key] for episode in arrays]) for key in ("x", "y", "action"))
-    count = np.random.default_rng(0).integers(1, 5, (EPISODES, 30)) * (np.arange(30) < 5)
+    count = np.random.default_rng(0).integers(1, 5, (episodes, 30)) * (np.arange(30) < 5)
     mean = model.rollout(
         x[:, :, :4], y[:, :, :4], x[:, :, 4:], context_count=count, action=action, seed=0
     ).mean
@@ -36,7 +64,6 @@ def test_a_shipped_model_scores_as_its_card_says(name):
     errors = np.square(mean - truth).mean((0, 2, 3, 4, 5)) / truth.var((0, 1, 2)).mean()
     area = np.mean(palette_index(mean[:, 25:]) >= 0) / np.mean(palette_index(truth[:, 25:]) >= 0)
 
-    [scores] = (run["metrics"] for run in card["runs"].values())
     for window, steps in [("t=2-4", slice(2, 5)), ("t=5-9", slice(5, 10))]:
         assert errors[steps].mean() == pytest.approx(
             scores["relative_mse"][window]["mean"], rel=0.4
@@ -48,9 +75,12 @@ def test_a_shipped_model_scores_as_its_card_says(name):
 def test_a_shipped_model_is_small_and_is_its_presets(name):
     folder = pretrained.folder_of(name)
     assert sum(path.stat().st_size for path in folder.rglob("*")) < 5e6
-    (config, training), preset = Run(folder).read_settings(), parse(f"--preset={name}_quick")
-    sizes = {key: getattr(config, key) for key in ("viewpoint_size", "action_size")}
-    assert config == TGQNConfig.pick(preset | sizes)
+    config, training = Run(folder).read_settings()
+    if name in SCENES:
+        preset = parse(f"--preset={name}_quick")
+    else:
+        preset = parse_flags([f"--preset={name}_kalman"], "", snp.GROUPS, VECTOR_PRESETS, {})
+    assert config == config.pick(config.sizes_for(config.data_shapes, training["length"]) | preset)
     assert all(training[key] == value for key, value in preset.items() if key in training)
     assert (Run(folder).newest_step(), training["data"]) == (preset["steps"], "")
 
@@ -66,6 +96,16 @@ def test_the_shapes_are_found_again_after_a_thousand_blind_steps():
         stream.step(*([] if 4 <= t < 1004 else [corners, pictures]))
     truth = views[-1] / 255
     assert np.mean(np.square(stream.render(corners).mean - truth)) < 0.15 * truth.var()
+
+
+def test_the_cube_guesses_at_a_hidden_face_and_keeps_it_once_shown():
+    _, model = Run(pretrained.folder_of("cube")).load_model()
+    world = WorldSettings("color_cube", seed=9002)
+    tallies = measure_hidden_face(world.make(), model, [world.rng("test", i) for i in range(8)])
+    painted, varied, kept = (tallies[n].amount.mean() for n in ("painted", "varied", "kept"))
+    assert painted > 0.7
+    assert varied > 0.4
+    assert kept > 0.85
 
 
 def test_the_commands_take_a_pretrained_name(tmp_path):

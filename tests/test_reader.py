@@ -116,3 +116,12 @@ def test_mean_picture(data):
     pictures = np.stack([arrays["y"] for arrays in reader.stored_episodes(data, "train")])
     np.testing.assert_allclose(reader.mean_y(data), pictures.mean((0, 1, 2)) / 255, rtol=1e-5)
     np.testing.assert_allclose(reader.mean_y(data, 3), pictures[:3].mean((0, 1, 2)) / 255, 1e-5)
+
+
+def test_one_sided_context_is_the_views_nearest_the_first():
+    x = np.random.default_rng(0).random((200, 3, 6, 1), np.float32)
+    arrays = {"x": tf.constant(x), "y": tf.constant(x), "action": tf.zeros([200, 3, 0])}
+    seed = tf.constant([[0, i] for i in range(200)])
+    context = split_views(arrays, SplitSettings("1,1,1", one_sided=0.4), seed).context
+    distance, chosen = (abs(views - x[:, :1, :1])[..., 0] for views in (x, context.x.numpy()))
+    assert np.mean((chosen[..., 0] == distance.min(-1)).all(1)) == pytest.approx(0.4, abs=0.1)

@@ -8,6 +8,7 @@ from data_pipelines.tables import files, readings
 from data_pipelines.tables.calendars import Calendar
 from data_pipelines.tables.layout import Layout
 from snp_tf.support.errors import UserError
+from trainers.forecasting.history import History
 
 CLEAN = "day,x,level\n2024-01-13,1.5,1234.5\n2024-01-13,2,-3\n2024-02-01,1.5,0.25\n"
 ROWS = [("2024-01-13", 1.5, 1234.5), ("2024-01-13", 2.0, -3.0), ("2024-02-01", 1.5, 0.25)]
@@ -110,3 +111,14 @@ def test_staggered_sensors_share_steps():
     )
     calendar = Calendar.like(times, 0 * place, place)
     assert calendar.ticks(times).tolist() == np.arange(40).repeat(9).tolist()
+
+
+def test_later_tables_are_merged_in_and_read_as_the_first_was():
+    days = pd.date_range("2024-01-01", periods=40)
+    table = pd.DataFrame({"day": days.strftime("%d/%m/%Y"), "a": range(40), "b": range(40)})
+    history = History.of(table, Layout(time="day", y="a,b"))
+    corrected = pd.DataFrame({"day": ["02/01/2024", "10/02/2024"], "a": [-1, 40], "b": [None, 40]})
+    merged = history.updated(corrected).readings
+    assert merged["a"].tolist() == [0, -1, *range(2, 41)]
+    assert merged["b"].tolist() == list(range(41))
+    assert len(history.updated(table.drop(index=5)).readings) == 39

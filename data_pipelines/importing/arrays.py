@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from data_pipelines.importing.recordings import Frame, Lens, Recording, note_action, split_of
+from data_pipelines.importing.recordings import Frame, Lens, Recording, note_action
 from data_pipelines.importing.settings import ImportSettings
 from data_pipelines.poses import rigid
 from snp_tf.support.errors import UserError
@@ -71,7 +71,7 @@ def read(file: Path, settings: ImportSettings) -> Iterator[Recording]:
             spread("actions", 2, 1)[episode] if "actions" in arrays else []
         ):
             note_action(actions, step, action, str(file))
-        yield Recording(frames, actions, split_of(file), axes)
+        yield Recording(frames, actions, "", axes)
 
 
 def _load(file: Path) -> dict[str, np.ndarray]:

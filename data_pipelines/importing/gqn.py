@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from data_pipelines.importing.recordings import Frame, Recording, split_of
+from data_pipelines.importing.recordings import Frame, Recording
 from data_pipelines.importing.settings import ImportSettings
 from snp_tf.support.errors import UserError
 
@@ -29,6 +29,6 @@ def read(file: Path, settings: ImportSettings) -> Iterator[Recording]:
                 Frame(f"frame {view} of record {index} of {file}", 0, picture, x[view])
                 for view, picture in enumerate(pictures)
             ]
-            yield Recording(frames, {}, split_of(file))
+            yield Recording(frames, {})
     except (tf.errors.DataLossError, DecodeError) as error:
         raise UserError(f"{file} is damaged, or is not an uncompressed TFRecord file.") from error

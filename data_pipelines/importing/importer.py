@@ -12,7 +12,7 @@ from pathlib import Path
 from data_pipelines.importing import arrays, gqn, table, transforms
 from data_pipelines.importing.cutting import Cut, Cutter
 from data_pipelines.importing.pictures import Developed, develop
-from data_pipelines.importing.recordings import Recording, split_of
+from data_pipelines.importing.recordings import Recording, split_named
 from data_pipelines.importing.settings import ImportSettings
 from data_pipelines.writer import write_episodes
 from snp_cli.progress import progress_bar
@@ -36,15 +36,18 @@ def run(settings: ImportSettings) -> list[str]:
     start, source = time.perf_counter(), Path(settings.input)
     check_unused(Path(settings.output))
     files, root = _find_files(source), (source if source.is_dir() else source.parent).resolve()
-    ending = files[0].suffix.lower()
-    recordings = (r for file in files for r in _READERS[ending](file, settings) if r.frames)
+    recordings = _recordings(files, settings)
     if not (first := next(recordings, None)):
         raise UserError(f"{source} lists no frames.")
     axes = (settings.camera_axes or first.camera_axes) if first.frames[0].lens else ""
     cutter = Cutter(settings.length, settings.views)
-    has_test = "test" in map(split_of, files)
+    has_test = "test" in files.values()
     cuts = cutter(itertools.chain([first], recordings), has_test)
-    bad, images, notes = [], 0, {"imported": ending[1:], "image_size": settings.image_size}
+    bad, images, notes = (
+        [],
+        0,
+        {"imported": next(iter(files)).suffix[1:].lower(), "image_size": settings.image_size},
+    )
     with write_episodes(settings.output, axes, notes) as writer, progress_bar(None, "image") as bar:
         for cut, developed in _in_parallel(cuts, root, settings):
             bad += developed.bad
@@ -67,8 +70,19 @@ def run(settings: ImportSettings) -> list[str]:
     return [*lines, f"{settings.output} holds {summary}. See them with data_pipelines.describe."]
 
 
-def _find_files(source: Path) -> list[Path]:
-    """Those of one format, with the test split's last. Hidden files and folders do not count."""
+def _recordings(files: dict[Path, str], settings: ImportSettings) -> Iterator[Recording]:
+    axes = set()
+    for file, split in files.items():
+        for recording in _READERS[file.suffix.lower()](file, settings):
+            axes.add(settings.camera_axes or recording.camera_axes)
+            if len(axes) > 1:
+                raise UserError(f"{file} has other camera axes than the files before it.")
+            if recording.frames:
+                yield recording._replace(split=recording.split or split)
+
+
+def _find_files(source: Path) -> dict[Path, str]:
+    """The visible files of one format and the splits that their paths name, test files last."""
     found = collections.defaultdict(list)
     if source.is_file():
         found[source.suffix.lower()].append(source)
@@ -83,7 +97,11 @@ def _find_files(source: Path) -> list[Path]:
                 found[ending].append(Path(folder, name))
     for ending in _READERS:
         if found[ending]:
-            return sorted(found[ending], key=lambda file: (split_of(file) == "test", file))
+            splits = {f: split_named(f.stem) or split_named(f.parent.name) for f in found[ending]}
+            # A folder called test, with nothing beside it, is only someone's first try.
+            if set(splits.values()) == {"test"}:
+                splits = dict.fromkeys(splits, "")
+            return dict(sorted(splits.items(), key=lambda item: (item[1] == "test", item[0])))
     what = (
         "has no transforms*.json, .csv, .npz or .tfrecord" if source.exists() else "does not exist"
     )

@@ -66,10 +66,6 @@ def split_named(word: str) -> str:
     return _SPLIT_WORDS.get(word.strip().lower().removeprefix("transforms_"), "")
 
 
-def split_of(file: Path) -> str:
-    return split_named(file.stem) or split_named(file.parent.name)
-
-
 def picture_path(file: Path, written: str) -> Path:
     """Where a path written in `file` leads, whichever system wrote it."""
     return file.parent / written.replace("\\", "/")

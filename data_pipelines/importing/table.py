@@ -14,7 +14,6 @@ from data_pipelines.importing.recordings import (
     note_action,
     picture_path,
     split_named,
-    split_of,
 )
 from data_pipelines.importing.settings import ImportSettings
 from data_pipelines.poses import rigid
@@ -50,11 +49,11 @@ def read(file: Path, settings: ImportSettings) -> Iterator[Recording]:
         cells.refuse(table["step"], broken, "is not a whole number.")
     if split and (unknown := words["split"].map(split_named) == "").any():
         cells.refuse(table["split"], unknown, "is not train, val or test.")
-    steps = values["step"] - values["step"].groupby(words["episode"]).transform("min")
+    keys = [words["episode"], *(words[name].map(split_named) for name in split)]
+    steps = values["step"] - values["step"].groupby(keys).transform("min")
     # Frame numbers such as 0, 5, 10 are consecutive steps.
     steps //= math.gcd(*map(int, steps.unique())) or 1
 
-    keys = [words["episode"], *(words[name].map(split_named) for name in split)]
     # The test split comes first, so that it is known that there is one.
     for key, rows in sorted(words.groupby(keys, sort=False), key=lambda group: group[0][1:]):
         frames: list[Frame] = []
@@ -80,7 +79,7 @@ def read(file: Path, settings: ImportSettings) -> Iterator[Recording]:
                     picture_path(file, image),
                 )
                 frames.append(Frame(str(path), step, path, rigid(matrix, name), checked))
-        yield Recording(frames, actions, key[1] if split else split_of(file))
+        yield Recording(frames, actions, key[1] if split else "")
 
 
 def _matrix(numbers: list[float]) -> np.ndarray:

@@ -13,7 +13,6 @@ from data_pipelines.importing.recordings import (
     Recording,
     note_action,
     picture_path,
-    split_of,
 )
 from data_pipelines.importing.settings import ImportSettings
 from data_pipelines.poses import rigid
@@ -36,7 +35,7 @@ def read(file: Path, settings: ImportSettings) -> Iterator[Recording]:
                 for split in ("train", "test")
             }
         else:
-            parts = {split_of(file): entries}
+            parts = {"": entries}
         recordings = [_recording(file, part, split, settings) for split, part in parts.items()]
     except UserError:
         raise

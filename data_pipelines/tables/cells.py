@@ -74,7 +74,7 @@ def numbers(column: pd.Series, decimal: str) -> pd.Series:
 
 
 def decimal_mark(columns: Sequence[pd.Series], given: str, separator: str) -> str:
-    """ "point" or "comma": the one under which more cells are numbers."""
+    """Point or comma, whichever makes more of the cells numbers."""
     if given:
         if given not in _GROUP_MARKS:
             raise UserError(f"decimal must be point or comma, not {given!r}.")
@@ -91,21 +91,23 @@ def decimal_mark(columns: Sequence[pd.Series], given: str, separator: str) -> st
     return "point"
 
 
-def times(column: pd.Series, date_format: str, decimal: str) -> pd.Series:
-    """Numbers or dates. Dates with a time zone are given in UTC."""
+def times(column: pd.Series, date_format: str, decimal: str, usual: str) -> tuple[pd.Series, str]:
+    """Numbers or dates, in UTC if they have a zone, and their spelling: the `usual` if it fits."""
     if (empty := missing(column)).any():
         refuse(column, empty, "is no time, and the row has readings.")
     if pd.api.types.is_datetime64_any_dtype(column):
-        return column.dt.tz_convert("UTC") if column.dt.tz else column
+        return column.dt.tz_convert("UTC") if column.dt.tz else column, ""
     cells = text(column).drop_duplicates()
     counted = as_numbers(cells, decimal).notna().mean() > 0.5
+    if usual and not date_format and _as_dates(cells, usual).notna().all():
+        date_format = usual
     if date_format or not counted:
         formats = [date_format] if date_format else _likely_formats(cells)
     else:
         formats = ["%Y%m%d", "%Y%m"]
         formats = [f for f in formats if cells.str.fullmatch(rf"(19|20)\d{{{len(f)}}}").all()]
         if not formats or _as_dates(cells, formats[0]).isna().any():
-            return numbers(column, decimal)
+            return numbers(column, decimal), ""
     read = {spelling: _as_dates(cells, spelling) for spelling in formats}
     best = max(read, key=lambda spelling: read[spelling].count())
     if read[best].isna().any():
@@ -115,7 +117,7 @@ def times(column: pd.Series, date_format: str, decimal: str) -> pd.Series:
             refuse(
                 cells, doubt, f"can be read in two ways. Give --date_format={best} or {spelling}."
             )
-    return by_distinct(column, lambda distinct: _as_dates(distinct, best))
+    return by_distinct(column, lambda distinct: _as_dates(distinct, best)), best
 
 
 def _likely_formats(cells: pd.Series) -> list[str]:

@@ -17,13 +17,17 @@ MOST_COLUMNS = 8
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """The columns of tidy readings. A `wide` table's headers are the places of its one axis."""
+    """The columns of tidy readings. A `wide` table's headers are the places of its one axis.
+
+    `dates` is how the first table spelled them, which settles the doubts of a few new rows.
+    """
 
     time: str
     series: tuple[str, ...]
     axes: tuple[Axis, ...]
     y: tuple[str, ...]
     wide: bool
+    dates: str = ""
 
     @property
     def x(self) -> list[str]:
@@ -62,7 +66,8 @@ def tidy(
     numeric = [c for frame in (values, picked.filter(columns.x)) for _, c in frame.items()]
     decimal = cells.decimal_mark(numeric, layout.decimal, separator)
     readings = pd.DataFrame({name: cells.text(picked[name]).array for name in columns.series})
-    readings[columns.time] = cells.times(picked[columns.time], layout.date_format, decimal).array
+    times, dates = cells.times(picked[columns.time], layout.date_format, decimal, columns.dates)
+    readings[columns.time] = times.array
     readings.index = picked.index
     y = np.stack([cells.numbers(column, decimal) for _, column in values.items()], 1)
     places = picked
@@ -72,7 +77,7 @@ def tidy(
         places = pd.DataFrame({columns.x[0]: values.columns[which]}, readings.index)
     if not known:
         axes = tuple(Axis.like(places[name], decimal) for name in columns.x)
-        columns = dataclasses.replace(columns, axes=axes)
+        columns = dataclasses.replace(columns, axes=axes, dates=dates)
     readings = readings.assign(
         **{axis.name: axis.tidy(places[axis.name], decimal).array for axis in columns.axes},
         **dict(zip(columns.y, y.T, strict=True)),

@@ -99,8 +99,10 @@ def test_forks_share_the_present_and_differ_in_the_future(config, serve):
     assert_close(now, now[[0] * 4])
     assert_close(then[0], serve("serving_default", **request)["mean"][0, 1])
     assert_close(then[1], then[3])
-    assert_differs(then[1], then[0])
-    assert_differs(then[1], then[2])
+    # The Kalman model has one exact answer, whatever the seed.
+    compare = assert_close if config.model == "kalman" else assert_differs
+    compare(then[1], then[0])
+    compare(then[1], then[2])
 
 
 @only_pictures

@@ -25,15 +25,12 @@ class Backtest(NamedTuple):
         sentences = []
         for name, scores in self.scores.groupby("y", sort=False):
             for rival, title in RIVALS.items():
-                ratio = (scores["rmse"] / scores[f"{rival}_rmse"]).set_axis(scores["lead"])
-                lost = ratio[ratio >= 1]
-                shown, verb = (lost, "LOSES to") if len(lost) else (ratio, "beats")
-                leads = ", ".join(map(str, shown.index))
-                change = " to ".join(
-                    dict.fromkeys(f"{r - 1:+.1%}" for r in (shown.min(), shown.max()))
-                )
+                lost = scores[scores["rmse"] >= scores[f"{rival}_rmse"]]
+                shown, verb = (lost, "LOSES to") if len(lost) else (scores, "beats")
+                leads, first = ", ".join(map(str, shown["lead"])), shown.iloc[0]
+                errors = f"RMSE {first['rmse']:.4g} against {first[f'{rival}_rmse']:.4g}"
                 sentences.append(
-                    f"{name}: the model {verb} {title} at lead {leads} (RMSE {change})."
+                    f"{name}: the model {verb} {title} at lead {leads} ({errors} at the first)."
                 )
         return sentences
 

@@ -82,7 +82,8 @@ class Forecaster:
         rows = read_places(self.history, wanted)
         for name, column in pick(wanted, columns.series).items():
             rows[name] = cells.text(column)
-        times = cells.times(pick(wanted, [columns.time])[columns.time], layout.date_format, "point")
+        written = pick(wanted, [columns.time])[columns.time]
+        times, _ = cells.times(written, layout.date_format, "point", columns.dates)
         return self._at(rows, times)
 
     def _at(self, rows: pd.DataFrame, times: pd.Series) -> pd.DataFrame:

@@ -63,15 +63,22 @@ class History:
             )
 
     def updated(self, table: pd.DataFrame) -> Self:
-        """`table` takes the place of each of its series from its own first time on."""
+        """With the readings of `table`, which overrule stored ones.
+
+        A series that `table` has from start to end is replaced, so that rows can be removed.
+        """
         new, columns = tidy(table, self.layout, self.columns)
         self.calendar.ticks(new[columns.time])
         both = pd.concat([self.readings, new], ignore_index=True)
         is_new, times = both.index >= len(self.readings), both[columns.time]
         series = group_numbers(both, list(columns.series))
-        replaced = times > times.where(is_new).groupby(series).transform("min")
-        both = both[is_new | ~replaced].drop_duplicates(columns.keys, keep="last")
-        return dataclasses.replace(self, readings=both.sort_values(columns.keys, ignore_index=True))
+        starts, ends = (
+            times.where(is_new).groupby(series).transform(end)
+            == times.groupby(series).transform(end)
+            for end in ("min", "max")
+        )
+        merged = both[is_new | ~(starts & ends)].groupby(columns.keys).last().reset_index()
+        return dataclasses.replace(self, readings=merged)
 
     def summary(self) -> str:
         """How the table was understood."""
@@ -117,7 +124,12 @@ class History:
             stored, calendar = content["columns"], Calendar(**content["calendar"])
             axes = tuple(Axis(a["name"], a["kind"], tuple(a["labels"])) for a in stored["axes"])
             columns = Columns(
-                stored["time"], tuple(stored["series"]), axes, tuple(stored["y"]), stored["wide"]
+                stored["time"],
+                tuple(stored["series"]),
+                axes,
+                tuple(stored["y"]),
+                stored["wide"],
+                stored["dates"],
             )
             layout, trained_until = Layout(**content["layout"]), float(content["trained_until"])
         try:
