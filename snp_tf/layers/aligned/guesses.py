@@ -24,14 +24,13 @@ COLOURS = len(_CORNERS)
 _WIDTH = 32
 # Nats for each unit of a pixel's error, and those that a guess must gain to be worth making.
 _SHARPNESS, _HANDICAP = 4.0, 1.0
-_UNSURE = 0.3
 _MASK_WEIGHT, _ODDS_WEIGHT = 0.3, 10.0
 
 
 class Guesser(keras.layers.Layer):
     """Each pixel has a doubt a and a shade s, and each scene has odds for K learned colours c:
 
-    picture = s c_k where a is high all around, and the renderer's own elsewhere.
+    picture = s c_k where a averages over 1/2 around the pixel, and the renderer's own elsewhere.
 
     k = argmax(log odds + Gumbel noise). The noise lasts, so a guess stays until the odds change.
     """
@@ -63,7 +62,7 @@ class Guesser(keras.layers.Layer):
         known = self.config.background + canvas
         # Averaging drops the thin doubt along edges, and the speckle within a face.
         unsure = tf.nn.avg_pool2d(tf.sigmoid(doubt)[..., None], 5, 1, "SAME")
-        shown = canvas + tf.sigmoid(60 * (unsure - _UNSURE)) * (painted - known)
+        shown = canvas + tf.sigmoid(60 * (unsure - 0.5)) * (painted - known)
         score = functools.partial(self._score, known, doubt, shade, tf.gather(logits, owner))
         plain, guessed = (pixel_distribution(self.config, part) for part in (canvas, shown))
         return Guessed(plain, guessed, score)
