@@ -1,6 +1,6 @@
 """Draws a set's cameras as its model will see them."""
 
-from pathlib import Path
+import io
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from snp_tf.support.frames import viewpoint_map
 
 
-def draw_cameras(x: np.ndarray, model: dict[str, str], path: Path) -> None:
-    """Viewpoints x [P, 16], from above and from two sides."""
+def draw_cameras(x: np.ndarray, model: dict[str, str]) -> bytes:
+    """A PNG of viewpoints x [P, 16], from above and from two sides."""
     offset, matrix = viewpoint_map(model["scene_frame"], model["camera_axes"])
     _, down, forward, place = ((x - offset) @ matrix)[:, :12].reshape(-1, 3, 4).transpose(2, 0, 1)
     canvas = Figure((13, 4.8), layout="constrained")
@@ -26,4 +26,5 @@ def draw_cameras(x: np.ndarray, model: dict[str, str], path: Path) -> None:
         axes.set(title=title, xlabel="xyz"[shown[0]], ylabel="xyz"[shown[1]])
         axes.set_aspect("equal", "datalim")
     canvas.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
-    canvas.savefig(path, format="png", dpi=100)
+    canvas.savefig(file := io.BytesIO(), format="png", dpi=100)
+    return file.getvalue()

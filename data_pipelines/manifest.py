@@ -9,7 +9,8 @@ import numpy as np
 
 from data_pipelines.worlds import SPLITS
 from snp_tf.support.errors import UserError
-from snp_tf.support.files import Format
+from snp_tf.support.formats import Format
+from snp_tf.support.storage import PathLike
 
 FORMAT = Format("snp-tf episodes", version=2)
 FILE_NAME = "manifest.json"
@@ -64,7 +65,7 @@ class Manifest:
             raise ValueError("x and action must be float32, and y uint8 or float32.")
         if self.ragged and self.fields["count"] != Field(x.shape[:1], "int32"):
             raise ValueError("count must be int32 [T].")
-        if x.bytes + y.bytes + action.bytes > _MOST_BYTES:
+        if self.episode_bytes > _MOST_BYTES:
             raise UserError(
                 f"Episodes of {self.length} steps x {self.views} views are past the limit of "
                 f"{_MOST_BYTES:,} bytes each."
@@ -74,10 +75,16 @@ class Manifest:
                 raise ValueError(f"shard {file} needs a plain name, train or test, and a count.")
         if len({shard.file for shard in self.shards}) < len(self.shards):
             raise ValueError("a shard is listed twice.")
+        if not all(isinstance(self.source.get(name, ""), str) for name in ("world", "task")):
+            raise ValueError("the source's world and task must be text.")
 
     @property
     def ragged(self) -> bool:
         return "count" in self.fields
+
+    @property
+    def episode_bytes(self) -> int:
+        return sum(field.bytes for field in self.fields.values())
 
     @property
     def length(self) -> int:
@@ -110,7 +117,7 @@ class Manifest:
             f"of {'up to ' * self.ragged}{self.length} steps x {self.views} views"
         )
 
-    def write(self, path: Path) -> None:
+    def write(self, path: PathLike) -> None:
         fields = {name: field._asdict() for name, field in self.fields.items()}
         shards = [shard._asdict() for shard in self.shards]
         FORMAT.write(
@@ -118,7 +125,7 @@ class Manifest:
         )
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: PathLike) -> Self:
         with FORMAT.reading(path) as content:
             fields = {
                 name: Field(tuple(field["shape"]), field["dtype"])

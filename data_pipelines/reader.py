@@ -26,9 +26,18 @@ class Batch(NamedTuple):
 
 
 def training_batches(
-    data: EpisodeSet, split: SplitSettings, batch_size: int, seed: int, start: int, count: int
+    data: EpisodeSet,
+    split: SplitSettings,
+    batch_size: int,
+    seed: int,
+    start: int,
+    count: int,
+    share: tuple[int, int] = (1, 0),
 ) -> tf.data.Dataset:
-    """`count` batches from episode number `start` on, of an endless shuffled stream."""
+    """`count` batches from episode number `start` on, of an endless shuffled stream.
+
+    With a `share` of (N, i), only every Nth of them from the ith is decoded and given.
+    """
 
     def read(path: tf.Tensor, order: tf.Tensor, size: tf.Tensor) -> tf.data.Dataset:
         whole = tf.data.TFRecordDataset(path).batch(size).take(1).get_single_element()
@@ -44,7 +53,7 @@ def training_batches(
     )
     # Asking for the next path early lets its shard be generated while this one is trained on.
     stream = visits.prefetch(1).flat_map(read)
-    batches = stream.enumerate(start).batch(batch_size, drop_remainder=True)
+    batches = stream.enumerate(start).batch(batch_size, drop_remainder=True).shard(*share)
     return _split_episodes(batches, data.manifest, split, seed).prefetch(4)
 
 

@@ -4,7 +4,6 @@ python -m data_pipelines.to_npz --data=DATA --output=OUTPUT
 """
 
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ def convert(given: dict[str, Any]) -> None:
     notes: dict[str, Any] = {
         name: text for name, text in data.manifest.model.items() if name == "camera_axes"
     }
-    with new_folder(Path(options.output)) as draft:
+    with new_folder(options.output) as draft:
         for split in SPLITS:
             (draft / split).mkdir()
             for index, arrays in enumerate(stored_episodes(data, split).as_numpy_iterator()):

@@ -34,7 +34,7 @@ def write_episodes(
         camera_axes: "opencv" or "opengl", if x comes from `data_pipelines.poses.viewpoints`.
         source: notes for the manifest on how the episodes were made.
     """
-    with new_folder(Path(folder)) as draft, contextlib.ExitStack() as files:
+    with new_folder(folder) as draft, contextlib.ExitStack() as files:
         yield (writer := EpisodeWriter(draft, camera_axes, files))
         dataclasses.replace(writer.manifest(), source=dict(source or {})).write(draft / FILE_NAME)
 

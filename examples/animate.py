@@ -7,7 +7,6 @@ The model is used as any program would use it: through tf.saved_model.load.
 
 import dataclasses
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ from data_pipelines.episode_set import EpisodeSet, open_set
 from data_pipelines.regimes import SplitSettings
 from data_pipelines.worlds import WorldSettings
 from data_pipelines.worlds.color_shapes import ColorShapes
-from export.writer import versions
+from export.writer import load
 from snp_tf.metrics import Tally, Targets, real_only
 from snp_tf.support.pictures import mosaic, to_bytes
 from snp_tf.support.settings import Settings, setting
@@ -98,9 +97,7 @@ def frame(step: int, sheet: np.ndarray) -> Image.Image:
 
 def animate(given: dict[str, Any]) -> None:
     options = Options.pick(given)
-    data, folder = open_set(options.data), Path(options.export)
-    model = tf.saved_model.load(str(folder / str(max(versions(folder)))))
-    serve = model.signatures["serving_default"]
+    data, serve = open_set(options.data), load(options.export).signatures["serving_default"]
     score(serve, data)
     first, *rest = (frame(*step) for step in enumerate(mosaic(panels(serve, data), gap=2)))
     first.save(options.output, save_all=True, append_images=rest, duration=600, loop=0)

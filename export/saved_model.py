@@ -5,7 +5,6 @@ python -m export.saved_model --pretrained=NAME --output=OUTPUT
 """
 
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 from snp_cli.command import Command
@@ -29,7 +28,8 @@ def export(given: dict[str, Any]) -> None:
     if bool(options.workdir) == bool(options.pretrained):
         raise UserError("Give one of --workdir and --pretrained. See --help.")
     run = Run(options.workdir or folder_of(options.pretrained))
-    version = writer.write(*run.load_model(), Path(options.output), run.folder.glob(TABLE_FILE))
+    notes = [path for path in [run.folder / TABLE_FILE] if path.exists()]
+    version = writer.write(*run.load_model(), options.output, notes)
     print(f"Exported {version}.")
 
 

@@ -2,12 +2,11 @@
 
     python -m export.weights --workdir=RUN --output=FOLDER
 
-The copy exports and loads like a run, but cannot be trained further. A pretrained model is such a
-copy, beside its metrics.json.
+The copy exports and loads like a run, and a new run can --start_from it. A pretrained model is such
+a copy, beside its metrics.json.
 """
 
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 from snp_cli.command import Command
@@ -27,10 +26,10 @@ def copy(given: dict[str, Any]) -> None:
     options = Options.pick(given)
     run = Run(options.workdir)
     (config, model), (_, training) = run.load_model(), run.read_settings()
-    with new_folder(Path(options.output)) as draft:
-        Run(draft).save(run.newest_step(), model, {})
-        # The data's path means nothing elsewhere, and may be private.
-        Run(draft).write_settings(config, training | {"data": ""})
+    with new_folder(options.output) as draft:
+        # These paths mean nothing elsewhere, and may be private.
+        Run(draft).write_settings(config, training | {"data": "", "start_from": ""})
+        Run(draft).save(run.step, model, {})
     print(f"Wrote {options.output}.")
 
 

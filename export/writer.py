@@ -1,9 +1,8 @@
 """Writes a model as the next version in a folder that TensorFlow Serving can watch."""
 
-import shutil
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
@@ -13,13 +12,19 @@ from export.signatures import signatures
 from snp_tf.configs import Config
 from snp_tf.inference.functions import Functions
 from snp_tf.process import Process
-from snp_tf.support.files import Format, replacing
+from snp_tf.support.errors import UserError
+from snp_tf.support.files import new_folder, write_whole
+from snp_tf.support.formats import Format
+from snp_tf.support.storage import Location, PathLike, naming
 
 FORMAT = Format("snp-tf export", version=1)
+_DESCRIPTION = "snp_tf.json"
 _SERVER_CONFIGS = Path(__file__).with_name("configs")
 
 
-def write(config: Config, model: Process, output: Path, notes: Iterable[Path] = ()) -> Path:
+def write(
+    config: Config, model: Process, output: PathLike, notes: Iterable[Location] = ()
+) -> Location:
     """`notes` are copied for clients to read. Returns the version's folder, once it is whole."""
     functions = Functions(config, model)
     offered = signatures(functions)
@@ -28,28 +33,35 @@ def write(config: Config, model: Process, output: Path, notes: Iterable[Path] = 
     module = tf.Module()
     module.weights = list({v.ref(): v for f in concrete.values() for v in f.variables}.values())
 
-    output.mkdir(parents=True, exist_ok=True)
+    folder = Location(output) / str(max(versions(output), default=0) + 1)
     # A server takes any folder named by a number for a version at once.
-    with tempfile.TemporaryDirectory(prefix=".draft", dir=output) as scratch:
-        draft = Path(scratch) / "model"
+    with new_folder(folder) as draft, naming(folder):
         tf.saved_model.save(module, str(draft), concrete)
-        extra = draft / "assets.extra"
-        extra.mkdir()
+        (extra := draft / "assets.extra").mkdir()
         for note in notes:
-            shutil.copy(note, extra)
-        FORMAT.write(extra / "snp_tf.json", describe(functions, offered))
+            (extra / note.name).write_bytes(note.read_bytes())
+        FORMAT.write(extra / _DESCRIPTION, describe(functions, offered))
         warmup.write(extra / "tf_serving_warmup_requests", offered, config.data_shapes["y"])
-        _add_server_configs(output)
-        return draft.rename(output / str(max(versions(output), default=0) + 1))
+        _add_server_configs(folder.parent)
+    return folder
 
 
-def versions(output: Path) -> list[int]:
-    return [int(path.name) for path in output.iterdir() if path.name.isdecimal()]
+def versions(output: PathLike) -> list[int]:
+    return [int(name) for name in Location(output).names() if name.isdecimal()]
 
 
-def _add_server_configs(output: Path) -> None:
+def load(output: PathLike) -> Any:
+    """The newest version, through `tf.saved_model.load`, unless a later release wrote it."""
+    if not (found := versions(output)):
+        raise UserError(f"{output} holds no export. Make one with export.saved_model.")
+    folder = Location(output) / str(max(found))
+    with FORMAT.reading(folder / "assets.extra" / _DESCRIPTION), naming(folder):
+        return tf.saved_model.load(str(folder))
+
+
+def _add_server_configs(output: Location) -> None:
     """Those that are there already may have been edited, and stay."""
+    output.mkdir()
     for template in _SERVER_CONFIGS.iterdir():
         if not (output / template.name).exists():
-            with replacing(output / template.name) as draft:
-                shutil.copyfile(template, draft)
+            write_whole(output / template.name, template.read_bytes())

@@ -21,9 +21,5 @@ def load(run: str | os.PathLike) -> "LocalPredictor":
     """
     from snp_tf.inference.local import LocalPredictor
     from snp_tf.runs import Run
-    from snp_tf.support import pretrained
 
-    found = Run(os.fspath(run))
-    if run in pretrained.NAMES and not found.settings_path.exists():
-        found = Run(pretrained.folder_of(str(run)))
-    return LocalPredictor(*found.load_model())
+    return LocalPredictor(*Run.named(run).load_model())

@@ -1,85 +1,101 @@
 """The run folder: a model's settings and its checkpoints."""
 
 import dataclasses
+import functools
+import json
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import tensorflow as tf
 
 from snp_tf import models
+from snp_tf.checkpoints import Checkpoints
 from snp_tf.configs import CONFIGS, Config
 from snp_tf.process import Process
+from snp_tf.support import pretrained
 from snp_tf.support.errors import UserError
-from snp_tf.support.files import Format
+from snp_tf.support.formats import Format
+from snp_tf.support.settings import describe_changes
+from snp_tf.support.storage import Location, PathLike
 from snp_tf.weights import named_weights
 
-FORMAT = Format("snp-tf run", version=1)
+FORMAT = Format("snp-tf run", version=2)
 # In the run of a forecast, it says how the table's times and places become numbers.
 TABLE_FILE = "table.json"
-_CHECKPOINTS_KEPT = 3
+_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
 class Run:
-    """A run folder, which need not exist yet. Only `write_settings` and `save` touch the disk."""
+    """A run folder, which need not exist yet. Only `write_settings` and `save` change it.
 
-    def __init__(self, folder: Path | str) -> None:
-        self.folder = Path(folder)
+    Attributes:
+        step: that of the checkpoint that was last saved or restored.
+    """
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Location(folder)
         self.settings_path = self.folder / "config.json"
-        self.checkpoints = self.folder / "checkpoints"
+        self.checkpoints = Checkpoints(self.folder / "checkpoints")
+        self.step = 0
+
+    @classmethod
+    def named(cls, name: PathLike) -> Self:
+        """A string such as "shapes" is that pretrained model, unless it is a run folder here."""
+        if name in pretrained.NAMES and not cls(name).settings_path.exists():
+            return cls(pretrained.folder_of(str(name)))
+        return cls(name)
 
     def read_settings(self) -> tuple[Config, dict[str, Any]]:
         """The model's config, and the settings that it was last trained with."""
-        if not self.settings_path.is_file():
+        if not self.settings_path.exists():
             raise UserError(f"{self.folder} is not a run folder: it has no config.json.")
         with FORMAT.reading(self.settings_path) as content:
             return CONFIGS[content["model"]["model"]](**content["model"]), dict(content["training"])
 
     def write_settings(self, config: Config, training: Mapping[str, Any]) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir()
         FORMAT.write(
             self.settings_path, {"model": dataclasses.asdict(config), "training": training}
         )
 
-    def save(self, step: int, model: Process, others: Mapping[str, Any]) -> None:
-        """Adds a checkpoint of the model and of `others`, and deletes all but the last few."""
-        manager = tf.train.CheckpointManager(
-            _checkpoint(model, others), str(self.checkpoints), _CHECKPOINTS_KEPT
-        )
-        manager.save(step)
+    def save(self, step: int, model: Process, state: Mapping[str, Any], keep: int = 1) -> None:
+        """Adds a checkpoint of the model and of training's `state`, and keeps the last few."""
+        config = tf.Variable(json.dumps(dataclasses.asdict(self.read_settings()[0])))
+        self.checkpoints.save(step, _variables(model, state) | {"config": config}, keep)
+        self.step = step
 
-    def restore(self, model: Process, others: Mapping[str, Any]) -> bool:
-        """Loads the newest checkpoint. Returns false if there is none yet."""
-        pointer = self.checkpoints / "checkpoint"
-        if not pointer.exists() and not any(self.checkpoints.glob("ckpt-*.index")):
-            return False
-        state = tf.train.get_checkpoint_state(str(self.checkpoints))
-        if state is None:
-            raise UserError(f"{pointer} is missing or damaged.")
-        path = state.model_checkpoint_path
-        try:
-            _checkpoint(model, others).read(path).expect_partial().assert_existing_objects_matched()
-        except (ValueError, AssertionError) as error:
-            message = f"The checkpoint {path} does not fit the model in {self.settings_path}."
-            raise UserError(message) from error
-        except (tf.errors.OpError, RuntimeError, IndexError) as error:
-            raise UserError(f"The checkpoint {path} is missing or damaged.") from error
-        return True
+    def restore(self, model: Process, state: Mapping[str, Any]) -> bool:
+        """Loads the newest checkpoint that is whole. Returns false if there is none yet."""
+        step = self.checkpoints.restore(functools.partial(self._read, model, state))
+        self.step = step or 0
+        return step is not None
 
-    def newest_step(self) -> int:
-        """The step of the checkpoint that `restore` has loaded."""
-        return int(tf.train.latest_checkpoint(str(self.checkpoints)).rpartition("-")[2])
+    def load_weights(self, model: Process) -> None:
+        if not self.restore(model, {}):
+            raise UserError(f"{self.folder} has no checkpoint yet. Train it first.")
 
     def load_model(self) -> tuple[Config, Process]:
         """The model, with the weights of the newest checkpoint."""
         config, _ = self.read_settings()
-        model = models.build(config)
-        if not self.restore(model, {}):
-            raise UserError(f"{self.folder} has no checkpoint yet. Train it first.")
+        self.load_weights(model := models.build(config))
         return config, model
 
+    def _read(self, model: Process, state: Mapping[str, Any], path: str) -> None:
+        stored = tf.compat.v1.train.NewCheckpointReader(path)
+        if state and not stored.has_tensor(f"progress{_VALUE}"):
+            raise UserError(f"{self.folder} holds weights only. Train on with --start_from.")
+        # Version 1 stored none.
+        if stored.has_tensor(f"config{_VALUE}"):
+            trained = json.loads(stored.get_tensor(f"config{_VALUE}"))
+            if changes := describe_changes(trained, vars(self.read_settings()[0])):
+                raise UserError(f"{self.settings_path} has changed: its model had {changes}.")
+        try:
+            status = tf.train.Checkpoint(**_variables(model, state)).read(path)
+            status.expect_partial().assert_existing_objects_matched()
+        except (ValueError, AssertionError) as error:
+            raise UserError(f"The weights in {self.folder} do not fit this model.") from error
 
-def _checkpoint(model: Process, others: Mapping[str, Any]) -> tf.train.Checkpoint:
+
+def _variables(model: Process, state: Mapping[str, Any]) -> dict[str, Any]:
     # Given layers, tf.train.Checkpoint silently skips some. Given variables, it cannot.
-    weights = {name: weight.value for name, weight in named_weights(model).items()}
-    return tf.train.Checkpoint(weights=weights, **others)
+    return {"weights": {name: w.value for name, w in named_weights(model).items()}, **state}

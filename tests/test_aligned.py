@@ -1,5 +1,7 @@
 """The world-aligned parts, against independent geometry and known motion."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -153,7 +155,8 @@ def test_a_fresh_tracker_tells_two_objects_apart_and_finds_their_velocities():
 
 
 def test_scored_prior_steps_add_the_likelihood_of_a_prior_rollout():
-    model, episode = random_model(CONFIGS["map"]), random_episode(CONFIGS["map"])
+    config = dataclasses.replace(CONFIGS["map"], guesses=False)
+    model, episode = random_model(config), random_episode(config)
     passes = objective.draw_passes(model, seeds_for(episode), 3, 0.0, score_prior_from=1)
     _, terms = objective.negative_elbo(model, episode, passes)
     alone = objective.draw_prior_pass(model, seeds_for(episode), 3)._replace(noise=passes.noise[2:])

@@ -74,6 +74,7 @@ def test_every_episode_and_step_has_its_own_dropout_coin():
     ids=["narrower", "more_layers"],
 )
 def test_a_checkpoint_of_another_size_is_refused(tmp_path, saved, loaded):
+    Run(tmp_path).write_settings(saved, {})
     Run(tmp_path).save(1, models.build(saved), {})
-    with pytest.raises(UserError, match="does not fit the model"):
+    with pytest.raises(UserError, match="do not fit this model"):
         Run(tmp_path).restore(models.build(loaded), {})

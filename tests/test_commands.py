@@ -69,7 +69,6 @@ def test_a_resumed_run_equals_an_unbroken_one(unbroken, run):
     # As if killed while logging, after the checkpoint of step 3.
     for path in run.glob("checkpoints/ckpt-6.*"):
         path.unlink()
-    (run / "checkpoints/checkpoint").write_text('model_checkpoint_path: "ckpt-3"')
     (run / "metrics.jsonl").write_text((run / "metrics.jsonl").read_text()[:-30])
 
     tgqn.main([f"--workdir={run}"])
@@ -121,6 +120,9 @@ def test_the_smoothing_example_scores_every_step(run, capsys):
         ("--length=10000 --views=10000", "must be at most"),
         ("--action_size=6", "action_size=0 (not 6)"),
         ("--dropout_from=-1", "never, plateau or a step"),
+        ("--profile=9-3", "profile must be a range"),
+        ("--start_from=absent", "absent is not a run folder"),
+        ("--start_from=gp_a", "which the other trainer made"),
         ("--preset=huge", "preset must be one of cube_paper,"),
         ("--flagfile=absent.cfg", "absent.cfg"),
         ("--data=absent", "absent has no manifest.json"),
@@ -159,11 +161,8 @@ def test_resuming_with_another_model_or_world_is_refused(run, flag, cause):
 @pytest.mark.parametrize(
     ("file", "content", "cause"),
     [
-        ("checkpoints/ckpt-6.data-00000-of-00001", "cut", "ckpt-6 is missing or damaged"),
-        ("checkpoints/ckpt-6.index", None, "ckpt-6 is missing or damaged"),
-        ("checkpoints/checkpoint", None, "checkpoint is missing or damaged"),
         ("config.json", None, "no config.json"),
-        ("config.json", '{"format": "snp-tf run", "version": 2}', "Upgrade snp-tf"),
+        ("config.json", '{"format": "snp-tf run", "version": 3}', "Upgrade snp-tf"),
     ],
 )
 def test_a_damaged_run_is_refused(run, tmp_path, file, content, cause):

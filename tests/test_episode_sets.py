@@ -72,7 +72,18 @@ def test_an_unfinished_set_is_refused_and_can_be_finished(data, tmp_path):
     partial.path(partial.manifest.shards[1])
     assert_refused(describe.main, [f"--data={partial.folder}"], "unfinished", tmp_path)
     generate.main([*FLAGS, f"--output={partial.folder}"])
-    assert contents(partial.folder) == contents(data)
+    assert contents(tmp_path / "partial") == contents(data)
+
+
+def test_machines_share_a_set_by_ranges_of_shards(data, tmp_path, capsys):
+    flags = [*FLAGS, f"--output={tmp_path / 'shared'}"]
+    assert_refused(generate.main, [*flags, "--part=0/3"], "part must be I/N", tmp_path)
+    generate.main([*flags, "--part=2/3"])
+    assert set(contents(tmp_path / "shared")) == {SHARD, "unfinished.json"}
+    assert "lacks 3 of 4 shards" in capsys.readouterr().out
+    for part in ("3/3", "1/3"):
+        generate.main([*flags, f"--part={part}"])
+    assert contents(tmp_path / "shared") == contents(data)
 
 
 def test_other_episodes_are_never_overwritten(data):

@@ -13,10 +13,9 @@ from snp_tf.layers.conv import Conv
 from snp_tf.metrics import Targets, real_only
 from snp_tf.rollout import rollout
 from snp_tf.runs import Run
-from snp_tf.support.errors import UserError
 from tests.helpers import CONFIGS, assert_close, random_episode, random_model, seeds_for, tiny
 from trainers import schedules
-from trainers.devices import mirrored_strategy
+from trainers.cluster import Cluster
 from trainers.learner import Learner
 from trainers.optimizers import Adam, Muon
 from trainers.schedules import Progress
@@ -59,7 +58,7 @@ def test_replicas_and_parts_give_one_clipped_adam_update(name, replicas, accumul
     expected = -0.01 * clipped / (abs(clipped) + 1e-7 / (1 - 0.999) ** 0.5)
 
     settings = dataclasses.replace(SETTINGS, accumulate=accumulate)
-    learner = Learner(lambda: random_model(config), settings, mirrored_strategy(replicas))
+    learner = Learner(lambda: random_model(config), settings, Cluster(replicas).strategy)
     figures = update(learner, batch)
     assert_close(figures["loss"], loss)
     assert_close(figures["gradient_norm"], np.linalg.norm(gradient), 1e-3)
@@ -74,8 +73,28 @@ def test_replicas_and_parts_give_one_clipped_adam_update(name, replicas, accumul
 
     context = batch.episode.context
     broken = batch.episode._replace(context=context._replace(x=context.x * np.nan))
-    with pytest.raises(UserError, match="not finite at step 4"):
-        update(learner, batch._replace(episode=broken))
+    before = flat(learner.model.weights)
+    assert update(learner, batch._replace(episode=broken)) is None
+    np.testing.assert_array_equal(flat(learner.model.weights), before)
+    assert np.isfinite(update(learner, batch)["loss"])
+    assert np.isfinite(flat(learner.model.weights)).all()
+
+
+@pytest.mark.parametrize("name", ["map", "snp"])
+def test_mixed_precision_rounds_the_products_and_nothing_else(name):
+    config = CONFIGS[name]
+    batch, model = ragged_batch(config, 0), random_model(config)
+    settings = dataclasses.replace(SETTINGS, mixed_precision=True, dropout_from="never")
+    learner = Learner(lambda: random_model(config), settings, Cluster(1).strategy)
+    with tf.GradientTape() as tape:
+        passes = objective.draw_passes(model, batch.seed, 3, None)
+        loss, terms = objective.negative_elbo(model, batch.episode, passes)
+    norm = tf.linalg.global_norm(tape.gradient(loss, model.weights))
+    figures = update(learner, batch)
+    assert 1e-6 < abs(4 * figures["kl"] / np.sum(terms.kl) - 1) < 0.02
+    assert_close(4 * figures["loss"], loss, 0.01)
+    assert_close(4 * figures["gradient_norm"], norm, 0.05)
+    assert {weight.dtype for weight in learner.model.weights} == {"float32"}
 
 
 SMALLEST = {"image_size": 8, "action_size": 0, "draw_steps": 1, "renderer_steps": 1}
@@ -112,7 +131,7 @@ def test_a_tiny_model_learns_to_carry_a_colour_to_a_blind_step(name):
     settings = TrainingSettings(
         batch_size=16, optimizer="muon", learning_rate=0.01, decay_steps=120, dropout_from="0"
     )
-    learner = Learner(lambda: models.build(config), settings, mirrored_strategy(1))
+    learner = Learner(lambda: models.build(config), settings, Cluster(1).strategy)
     for seed in range(120):
         update(learner, coloured(seed))
     (context, target, action), seed = coloured(1000)
@@ -124,7 +143,7 @@ def test_a_tiny_model_learns_to_carry_a_colour_to_a_blind_step(name):
 
 def test_the_warm_up_trains_the_prior_and_leaves_the_posterior_for_later():
     config, settings = CONFIGS["map"], dataclasses.replace(SETTINGS, warm_up_steps=1)
-    learner = Learner(lambda: random_model(config), settings, mirrored_strategy(1))
+    learner = Learner(lambda: random_model(config), settings, Cluster(1).strategy)
     heads = [
         chain.head.kernel for chain in (learner.model.latent.prior, learner.model.latent.posterior)
     ]
@@ -141,24 +160,25 @@ def test_the_warm_up_trains_the_prior_and_leaves_the_posterior_for_later():
 
 def test_fused_adam_follows_keras():
     gradients = np.random.default_rng(0).normal(size=(20, 1, 5)).astype(np.float32)
-    ours, theirs = keras.Variable(np.zeros(5, "float32")), keras.Variable(np.zeros(5, "float32"))
-    for optimizer, weight in [(Adam(0.1), ours), (keras.optimizers.Adam(0.1), theirs)]:
-        for gradient in gradients:
-            optimizer.apply(list(map(tf.constant, gradient)), [weight])
+    ours, theirs = tf.Variable(tf.zeros(5)), keras.Variable(np.zeros(5, "float32"))
+    fused, plain = Adam({"bias": ours}), keras.optimizers.Adam(0.1)
+    for [gradient] in gradients:
+        fused.apply({"bias": tf.constant(gradient)}, tf.constant(0.1))
+        plain.apply([tf.constant(gradient)], [theirs])
     assert_close(ours.numpy(), theirs.numpy())
 
 
 @pytest.mark.parametrize("replicas", [1, 2])
 def test_muon_moves_kernels_along_orthogonal_directions_and_the_rest_as_adam(replicas):
-    rng, strategy = np.random.default_rng(0), mirrored_strategy(replicas)
+    rng, strategy = np.random.default_rng(0), Cluster(replicas).strategy
     left, _, right = np.linalg.svd(rng.normal(size=(18, 4)), full_matrices=False)
     gradient = (left * [30, 10, 3, 1] @ right).astype(np.float32)
     with strategy.scope():
-        layer, optimizer = Conv(8, 2, 4, 3), Muon(0.01)
-        optimizer.build(layer.weights)
+        layer = Conv(8, 2, 4, 3)
+        optimizer = Muon({"kernel": layer.kernel.value, "bias": layer.bias.value})
     before = layer.kernel.numpy()
-    gradients = [gradient.reshape(3, 3, 2, 4), np.float32([1, -2, 3, -4])]
-    tf.function(lambda: strategy.run(lambda: optimizer.apply(list(map(tf.constant, gradients)))))()
+    gradients = {"kernel": gradient.reshape(3, 3, 2, 4), "bias": np.float32([1, -2, 3, -4])}
+    tf.function(lambda: strategy.run(lambda: optimizer.apply(gradients, 0.01)))()
 
     moved = (before - layer.kernel.numpy()).reshape(18, 4) / (0.01 * 0.2 * 18**0.5)
     in_singular_basis = left.T @ moved @ right.T
@@ -168,20 +188,13 @@ def test_muon_moves_kernels_along_orthogonal_directions_and_the_rest_as_adam(rep
     np.testing.assert_allclose(layer.bias.numpy(), [-0.01, 0.01, -0.01, 0.01], 1e-3)
 
 
-def test_only_the_last_three_checkpoints_are_kept(tmp_path):
-    model = models.build(tiny())
-    for step in range(1, 6):
-        Run(tmp_path).save(step, model, {})
-    kept = {path.stem for path in tmp_path.glob("checkpoints/*.index")}
-    assert kept == {"ckpt-3", "ckpt-4", "ckpt-5"}
-
-
 def test_progress_and_alpha_are_part_of_the_checkpoint(tmp_path):
     saved, restored = (
-        Learner(lambda: models.build(tiny()), TrainingSettings(), mirrored_strategy(replicas))
+        Learner(lambda: models.build(tiny()), TrainingSettings(), Cluster(replicas).strategy)
         for replicas in (2, 1)
     )
     saved.progress = Progress(5, 20, 1.5, plateau_reached=True, window=[0.1], last_window=2.0)
+    Run(tmp_path).write_settings(tiny(), {})
     saved.save(Run(tmp_path))
     assert schedules.alpha(restored.settings, restored.progress) == 0
     restored.restore(Run(tmp_path))

@@ -82,7 +82,8 @@ def test_a_shipped_model_is_small_and_is_its_presets(name):
         preset = parse_flags([f"--preset={name}_kalman"], "", snp.GROUPS, VECTOR_PRESETS, {})
     assert config == config.pick(config.sizes_for(config.data_shapes, training["length"]) | preset)
     assert all(training[key] == value for key, value in preset.items() if key in training)
-    assert (Run(folder).newest_step(), training["data"]) == (preset["steps"], "")
+    assert (folder / f"checkpoints/ckpt-{preset['steps']}.index").exists()
+    assert not training["data"]
 
 
 def test_the_shapes_are_found_again_after_a_thousand_blind_steps():

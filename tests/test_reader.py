@@ -109,7 +109,7 @@ def test_the_stream_resumes_anywhere_at_any_batch_size(data, start):
 def test_only_the_shards_that_are_read_get_generated(data):
     stream(data, 1, 0, 1)
     reader.held_out_batches(data, SplitSettings(), 1)
-    assert len(list(data.folder.glob("*.tfrecord"))) == 1
+    assert sum(name.endswith(".tfrecord") for name in data.folder.names()) == 1
 
 
 def test_mean_picture(data):

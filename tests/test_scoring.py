@@ -5,13 +5,13 @@ z_t = KEEP z_{t-1} + action_t + PUSH sum(x y over the context) + N(0, Q);   y = 
 
 import math
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
 
 from snp_tf import gaussians
+from snp_tf.encoding import PointEncoder
 from snp_tf.episode import Episode, Sets
 from snp_tf.layers import sums
 from snp_tf.layers.clocks import NoClock
@@ -27,7 +27,7 @@ EPISODES, LENGTH, SLOTS = 400, 6, 3
 ALL = slice(None)
 
 
-class Linear(keras.layers.Layer):
+class Linear(PointEncoder):
     """Every part at once. The posterior is only near the true one: it ignores later targets."""
 
     chunk_size, embedding_shape, y_shape = 4096, (2,), (1,)

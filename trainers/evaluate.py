@@ -14,6 +14,7 @@ from typing import Any
 from snp_cli.command import Command
 from snp_tf.support import pretrained
 from snp_tf.support.errors import UserError
+from snp_tf.support.storage import Location
 from trainers.evaluation.settings import EvaluationSettings
 
 
@@ -37,10 +38,11 @@ def evaluate(given: dict[str, Any]) -> None:
     if (names or len(folders) > 1) and not settings.output:
         raise UserError("--output is required to compare several runs, or for --pretrained.")
     folders += [str(pretrained.folder_of(name)) for name in names]
-    output, subjects = Path(settings.output or f"{folders[0]}/evaluation"), load_subjects(folders)
+    output = Location(settings.output or f"{folders[0]}/evaluation")
+    subjects = load_subjects(folders)
     with tempfile.TemporaryDirectory() as scratch:
         exam = set_exam(subjects, settings, Path(scratch))
-        output.mkdir(parents=True, exist_ok=True)
+        output.mkdir()
         measured = measure(subjects, exam, settings.samples, settings.seed)
         summary = summarise(measured, subjects, exam, settings)
         report.write_metrics(output, summary)

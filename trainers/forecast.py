@@ -15,6 +15,7 @@ from snp_cli.command import Command
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import check_unused
 from snp_tf.support.settings import Settings, describe_changes, setting
+from snp_tf.support.storage import Location
 from trainers.forecasting.settings import FitSettings, ForecastSettings
 
 
@@ -34,7 +35,7 @@ def forecast(given: dict[str, Any]) -> None:
     from trainers.forecasting.report import write_results
 
     files, horizon = Files.pick(given), ForecastSettings.pick(given).horizon
-    folder, table = Path(files.workdir), Path(files.table)
+    folder, table = Location(files.workdir), Path(files.table)
     if trained := (folder / TABLE_FILE).exists():
         model = Forecaster.load(folder)
         history = dataclasses.replace(model.history, layout=_relaid(model.history.layout, given))

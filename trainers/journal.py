@@ -1,13 +1,14 @@
 """A run's record of training: metrics.jsonl and TensorBoard events."""
 
 import json
+import re
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
-from snp_tf.support.files import replacing
+from snp_tf.support.files import write_whole
+from snp_tf.support.storage import Location, naming
 
 METRICS_FILE = "metrics.jsonl"
 
@@ -15,26 +16,29 @@ METRICS_FILE = "metrics.jsonl"
 class Journal:
     """Opens the record at `step`, dropping whatever an interrupted run logged after it."""
 
-    def __init__(self, folder: Path, step: int) -> None:
-        self._path = folder / METRICS_FILE
+    def __init__(self, folder: Location, step: int) -> None:
+        self._path, self.events = folder / METRICS_FILE, folder / "tensorboard"
         if self._path.exists():
             # A killed run may leave its last line unfinished.
-            lines = [line for line in self._path.read_text().splitlines() if line.endswith("}")]
-            with replacing(self._path) as draft:
-                draft.write_text("".join(f"{x}\n" for x in lines if json.loads(x)["step"] <= step))
-        self._writer = tf.summary.create_file_writer(str(folder / "tensorboard"))
+            lines = re.finditer(rb'{"step": (\d+),[^{\n]*}\r?\n', self._path.read_bytes())
+            write_whole(self._path, b"".join(line[0] for line in lines if int(line[1]) <= step))
+        with naming(self.events):
+            self._writer = tf.summary.create_file_writer(str(self.events))
 
     def log(self, step: int, figures: Mapping[str, float]) -> None:
-        with self._path.open("a") as file:
-            print(json.dumps({"step": step, **figures}), file=file)
+        self._path.write_bytes(f"{json.dumps({'step': step, **figures})}\n".encode(), "ab")
         self.plot(step, {f"train/{name}": value for name, value in figures.items()})
+
+    def sync(self) -> None:
+        if self._path.exists():
+            self._path.sync()
 
     def plot(self, step: int, values: Mapping[str, float | np.ndarray]) -> None:
         """Sends numbers and uint8 pictures [K, H, W, 3] to TensorBoard."""
-        with self._writer.as_default(step):
+        with naming(self.events), self._writer.as_default(step):
             for name, value in values.items():
                 if isinstance(value, np.ndarray):
                     tf.summary.image(name, value, max_outputs=len(value))
                 else:
                     tf.summary.scalar(name, value)
-        self._writer.flush()
+            self._writer.flush()

@@ -1,100 +1,105 @@
 """Starts or resumes a run. Everything is checked before anything is written."""
 
-import dataclasses
-import os
-from pathlib import Path
+import contextlib
+import signal
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
 
 from data_pipelines import reader
-from data_pipelines.episode_set import open_set
-from data_pipelines.generation import GeneratedSet
-from data_pipelines.regimes import SplitSettings, usual_regime
-from data_pipelines.worlds import WorldSettings
 from snp_tf import models
 from snp_tf.configs import Config
 from snp_tf.layers.kalman.adapt import adapt
 from snp_tf.layers.kalman.process import Kalman
 from snp_tf.runs import Run
 from snp_tf.support.errors import UserError
-from snp_tf.support.settings import describe_changes
+from snp_tf.support.files import remove_drafts
+from snp_tf.support.locks import exclusive
 from trainers import loop, schedules
-from trainers.devices import mirrored_strategy
-from trainers.fit import check_fit
-from trainers.journal import METRICS_FILE
+from trainers.cluster import Cluster
+from trainers.keeper import Keeper
 from trainers.learner import Learner
+from trainers.plans import Plan, make_plan
 from trainers.preview import Preview
-from trainers.settings import Placement, TrainingSettings
+from trainers.settings import Placement
 
 
 def launch(config_type: type[Config], given: dict[str, Any], defaults: dict[str, Any]) -> None:
     """`given` holds settings by name. The others are the run's stored ones, or the defaults."""
     placement = Placement.pick(given)
-    strategy, run = mirrored_strategy(placement.replicas), Run(placement.workdir)
-    values = defaults | _with_stored(run, config_type, given)
-    settings = TrainingSettings.pick(values)
-    if settings.data:
-        data = open_set(settings.data)
-    else:
-        # Shards are made during training, which needs the other cores more.
-        workers = max(1, (os.cpu_count() or 1) // 2)
-        data = GeneratedSet(run.folder / "data", WorldSettings.pick(values), workers)
-    manifest = data.manifest
-    split = SplitSettings.pick({"regime": usual_regime(manifest.source)} | values)
-    sizes = config_type.sizes_for(manifest.item_shapes, manifest.length)
-    config = config_type.pick(sizes | manifest.model | values)
-    check_fit(config, data)
-    if not manifest.count("train"):
-        raise UserError(f"The data in {data.folder} has no training episodes.")
-    split.check_views(manifest.views, manifest.ragged)
-    data.verify()
-    learner = Learner(lambda: models.build(config), settings, strategy)
-    if not learner.restore(run) and isinstance(learner.model, Kalman):
-        adapt(learner.model, *reader.sample_points(data))
-    progress = learner.progress
-    if limit := schedules.limit_reached(settings, progress):
+    cluster, run = Cluster(placement.replicas), Run(placement.workdir)
+    plan = make_plan(run, config_type, given, defaults, follows=cluster.index > 0)
+    with _explained(plan, cluster), contextlib.ExitStack() as held:
+        if len(set(cluster.gather(plan.fingerprint).flat)) > 1:
+            raise UserError("The workers' flags or data differ. Give them all the same.")
+        learner = Learner(lambda: models.build(plan.config), plan.settings, cluster.strategy)
+        if plan.settings.start_from and not run.checkpoints.any_saved():
+            Run.named(plan.settings.start_from).load_weights(learner.model)
+        if cluster.index == 0:
+            held.enter_context(exclusive(run.folder, f"Another trainer is using {run.folder}."))
+        stop = _train(run, plan, learner, cluster, placement.profiled_steps)
+    if stop:
+        name, step = signal.Signals(stop).name, learner.progress.step
+        print(f"Stopped by {name}, and saved at step {step}. Run it again to resume.")
+        sys.exit(128 + stop)
+
+
+def _train(run: Run, plan: Plan, learner: Learner, cluster: Cluster, profiled: range) -> int:
+    resumed, progress = learner.restore(run), learner.progress
+    unshared = UserError(f"The workers do not see the same {run.folder}. Put it on shared storage.")
+    if len(set(cluster.gather(progress.step).flat)) > 1:
+        raise unshared
+    if limit := schedules.limit_reached(plan.settings, progress):
         print(f"{run.folder} is at step {progress.step} already. Raise --{limit} to train further.")
-        return
-
-    parts = (settings.steps - progress.step) * settings.batch_size // learner.part_size
-    stream = reader.training_batches(
-        data, split, learner.part_size, settings.seed, progress.episodes, parts
-    )
-    training = dataclasses.asdict(settings) | dataclasses.asdict(split)
-    if not settings.data:
-        training |= {name: v for name, v in manifest.source.items() if not hasattr(config, name)}
-    run.write_settings(config, training | {"trained_on": manifest.origin})
+        return 0
+    if cluster.index == 0:
+        remove_drafts(run.folder)
+        run.write_settings(plan.config, plan.remembered)
+    cluster.gather(0)
+    if not cluster.gather(run.settings_path.exists()).all():
+        raise unshared
+    if plan.changes_held_out:
+        progress.lowest_error = schedules.Progress.lowest_error
+    if isinstance(learner.model, Kalman) and not (resumed or plan.settings.start_from):
+        adapt(learner.model, *reader.sample_points(plan.data))
     size = sum(weight.shape.num_elements() for weight in learner.model.weights)
-    print(f"Training {size:,} weights from step {progress.step} on {manifest.summary()}.")
-    try:
-        loop.train(learner, iter(stream), run, Preview(learner.model, data, split.regime))
-    except tf.errors.ResourceExhaustedError as error:
-        raise UserError(
-            "Memory or disk space ran out. For memory, raise --accumulate or lower --targets."
-        ) from error
-    except tf.errors.OpError:
-        # If a shard has been damaged since the start, this says which.
-        data.verify(decode_all=True)
-        raise
-    print(f"{run.folder} is at step {progress.step}.")
+    episodes = plan.data.manifest.summary()
+    print(f"Training {size:,} weights from step {progress.step} on {episodes}.", flush=True)
+    preview = Preview(learner.model, plan.data, plan.split.regime)
+    keeper = Keeper(run, learner, preview, profiled) if cluster.index == 0 else None
+    stop = loop.train(learner, _batches(plan, learner, cluster), cluster, keeper)
+    # A worker that left before the checkpoint was written would take the writer down with it.
+    cluster.gather(0)
+    if not stop:
+        print(f"{run.folder} is at step {progress.step}.")
+    return stop
 
 
-def _with_stored(run: Run, config_type: type[Config], given: dict[str, Any]) -> dict[str, Any]:
-    if given.get("data"):
-        given = given | {"data": str(Path(given["data"]).resolve())}
-    if not run.settings_path.exists():
-        if run.checkpoints.exists() or (run.folder / METRICS_FILE).exists():
-            raise UserError(f"{run.folder} holds results but no config.json. Choose a new folder.")
-        return given
-    config, training = run.read_settings()
-    if not isinstance(config, config_type):
-        raise UserError(f"{run.folder} holds a {config.model} model, which the other trainer made.")
-    if changes := describe_changes(dataclasses.asdict(config), given):
-        raise UserError(
-            f"{run.folder} holds a different model, with {changes}. Choose a new --workdir, or "
-            "resume without those flags."
+def _batches(plan: Plan, learner: Learner, cluster: Cluster) -> Iterator[list[reader.Batch]]:
+    """This worker's parts of each batch. Those that were skipped are made up for at the end."""
+    settings, progress = plan.settings, learner.progress
+    parts, share = settings.batch_size // learner.part_size, (cluster.workers, cluster.index)
+    while steps := settings.steps - progress.step:
+        place = settings.seed, progress.episodes, steps * parts
+        stream = iter(
+            reader.training_batches(plan.data, plan.split, learner.part_size, *place, share)
         )
-    if changes := describe_changes({"optimizer": TrainingSettings.pick(training).optimizer}, given):
-        raise UserError(f"{run.folder} holds the state of {changes}. Choose a new --workdir.")
-    return training | dataclasses.asdict(config) | given
+        for _ in range(steps):
+            yield [next(stream) for _ in range(parts // cluster.workers)]
+
+
+@contextlib.contextmanager
+def _explained(plan: Plan, cluster: Cluster) -> Iterator[None]:
+    """Finds the cause of TensorFlow's errors, where it lies outside the program."""
+    try:
+        yield
+    except tf.errors.ResourceExhaustedError as error:
+        raise UserError("Memory ran out. Raise --accumulate or lower --targets.") from error
+    except (tf.errors.OpError, UnicodeDecodeError) as error:
+        if cluster.workers > 1 and "collective" in str(error).lower():
+            raise UserError("Another worker has stopped. Restart them all to resume.") from error
+        # If a shard has been damaged since the start, or could not be written, this says which.
+        plan.data.verify(decode_all=True)
+        raise

@@ -1,30 +1,47 @@
-"""The optimizers on offer. Both keep the same slots, so checkpoints have one layout."""
+"""The optimizers on offer. Both keep the same slots, so checkpoints have one layout.
 
-import keras
+Every replica is given the same gradient, and updates its own copy of the weights. Keras's
+optimizers would sum it over the replicas again, and cannot run under a condition there.
+"""
+
+from collections.abc import Mapping
+
 import tensorflow as tf
 
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
 
-class Adam(keras.optimizers.Adam):
-    """Keras's Adam, with each weight updated by one fused operation instead of a dozen."""
+class Adam:
+    """TensorFlow's fused Adam, with Keras's defaults."""
 
-    def update_step(
-        self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor
-    ) -> None:
-        index, step = self._get_variable_index(variable), tf.cast(self.iterations + 1, tf.float32)
+    def __init__(self, weights: Mapping[str, tf.Variable]) -> None:
+        self.weights = weights
+        self.iterations = tf.Variable(0, dtype=tf.int64)
+        self.momentum, self.velocity = (
+            {name: tf.Variable(tf.zeros(w.shape, w.dtype)) for name, w in weights.items()}
+            for _ in range(2)
+        )
+
+    def apply(self, gradients: Mapping[str, tf.Tensor], rate: tf.Tensor) -> None:
+        _add(self.iterations, tf.constant(1, tf.int64))
+        step = tf.cast(self.iterations, tf.float32)
+        powers = {"beta1_power": _BETA_1**step, "beta2_power": _BETA_2**step}
+        for name, gradient in gradients.items():
+            self._update(name, gradient, rate, powers)
+
+    def _update(self, name: str, gradient: tf.Tensor, rate: tf.Tensor, powers: dict) -> None:
         tf.raw_ops.ResourceApplyAdam(
-            var=variable.handle,
-            m=self._momentums[index].handle,
-            v=self._velocities[index].handle,
-            beta1_power=self.beta_1**step,
-            beta2_power=self.beta_2**step,
-            lr=learning_rate,
-            beta1=self.beta_1,
-            beta2=self.beta_2,
-            epsilon=self.epsilon,
+            var=self.weights[name].handle,
+            m=self.momentum[name].handle,
+            v=self.velocity[name].handle,
+            lr=rate,
+            beta1=_BETA_1,
+            beta2=_BETA_2,
+            epsilon=_EPSILON,
             grad=gradient,
+            **powers,
         )
 
 
@@ -36,21 +53,23 @@ class Muon(Adam):
     learned as fast as strong ones. Keras's own Muon leaves convolution kernels to Adam.
     """
 
-    def update_step(
-        self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor
-    ) -> None:
-        index = self._get_variable_index(variable)
-        if self._trainable_variables[index].name != "kernel":
-            super().update_step(gradient, variable, learning_rate)
+    def _update(self, name: str, gradient: tf.Tensor, rate: tf.Tensor, powers: dict) -> None:
+        if name.rpartition(".")[2] != "kernel":
+            super()._update(name, gradient, rate, powers)
             return
-        slot = self._momentums[index]
+        kernel, slot = self.weights[name], self.momentum[name]
         momentum = _MOMENTUM * slot + (1 - _MOMENTUM) * gradient
-        self.assign(slot, momentum)
+        tf.raw_ops.AssignVariableOp(resource=slot.handle, value=momentum)
         ahead = _MOMENTUM * momentum + (1 - _MOMENTUM) * gradient
-        direction = orthogonalize(tf.reshape(ahead, [-1, variable.shape[-1]]))
+        direction = orthogonalize(tf.reshape(ahead, [-1, kernel.shape[-1]]))
         # A root mean square of 0.2, like Adam's updates, lets both share one learning rate.
-        size = 0.2 * max(direction.shape) ** 0.5 * learning_rate
-        self.assign_sub(variable, size * tf.reshape(direction, variable.shape))
+        size = 0.2 * max(direction.shape) ** 0.5 * rate
+        _add(kernel, -size * tf.reshape(direction, kernel.shape))
+
+
+def _add(variable: tf.Variable, amount: tf.Tensor) -> None:
+    """To this replica's copy. `assign_add` would wait for the other replicas."""
+    tf.raw_ops.AssignAddVariableOp(resource=variable.handle, value=amount)
 
 
 def orthogonalize(matrix: tf.Tensor) -> tf.Tensor:

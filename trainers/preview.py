@@ -8,28 +8,41 @@ import tensorflow as tf
 from data_pipelines import reader
 from data_pipelines.episode_set import EpisodeSet
 from data_pipelines.regimes import SplitSettings
-from snp_tf.metrics import Targets, real_only
+from snp_tf.metrics import Tally, Targets, real_only
 from snp_tf.process import Process
 from snp_tf.rollout import rollout
 from snp_tf.support.pictures import mosaic, to_bytes
 
-_EPISODES = 4
+HELD_OUT_ERROR = "held_out/mse"
+_BATCH_SIZE, _MOST_BATCHES = 4, 8
 
 
 class Preview:
     def __init__(self, model: Process, data: EpisodeSet, regime: str) -> None:
         self._data, self._split = data, SplitSettings(regime, targets=1)
         self._rollout = tf.function(functools.partial(rollout, model), autograph=False)
+        # Whole batches only, since another size would be traced again.
+        stored = data.manifest.count("test")
+        self._count = min(stored // _BATCH_SIZE, _MOST_BATCHES) * _BATCH_SIZE or stored
+
+    @functools.cached_property
+    def _batches(self) -> tf.data.Dataset:
+        return reader.held_out_batches(self._data, self._split, _BATCH_SIZE, count=self._count)
 
     def __call__(self) -> dict[str, float | np.ndarray]:
         """Each picture has a column per step, and rows of context, then truth, then prediction."""
-        for episode, seed in reader.held_out_batches(self._data, self._split, _EPISODES).take(1):
-            context, target, action = episode
+        figures: dict[str, float | np.ndarray] = {}
+        tallies = []
+        for (context, target, action), seed in self._batches:
             mean = self._rollout(context, action, target.x, seed).mean
-            mse, _ = Targets(target).mse(real_only(mean, target)).estimate(slice(None))
-            figures: dict[str, float | np.ndarray] = {"held_out/mse": float(mse)}
-            if target.y.dtype == tf.uint8:
+            tallies.append(Targets(target).mse(real_only(mean, target)))
+            if target.y.dtype == tf.uint8 and not figures:
                 views = np.concatenate([context.y, target.y, to_bytes(mean.numpy())], axis=2)
                 figures["held_out/rollouts"] = mosaic(views.swapaxes(1, 2))
-            return figures
-        return {}
+        if sum(len(tally.amount) for tally in tallies) < self._count:
+            # A shard that has been cut between records reads without complaint.
+            self._data.verify()
+        if tallies:
+            error, _ = Tally(*np.concatenate(tallies, axis=1)).estimate(slice(None))
+            figures[HELD_OUT_ERROR] = float(error)
+        return figures

@@ -1,6 +1,7 @@
 """What changes as training goes on: the learning rate, the KL weight and alpha."""
 
 import dataclasses
+import math
 
 from trainers.settings import TrainingSettings
 
@@ -14,6 +15,9 @@ class Progress:
     Attributes:
         window: the reconstruction losses of the plateau schedule's unfinished window.
         last_window: the mean of the window before.
+        skipped: the batches that made no update.
+        unlogged: the figures of the steps since the last line of metrics.jsonl.
+        lowest_error: the held-out error of the best checkpoint.
     """
 
     step: int = 0
@@ -22,6 +26,9 @@ class Progress:
     plateau_reached: bool = False
     window: list[float] = dataclasses.field(default_factory=list)
     last_window: float | None = None
+    skipped: int = 0
+    unlogged: list[dict[str, float]] = dataclasses.field(default_factory=list)
+    lowest_error: float = math.inf
 
     def watch_plateau(self, settings: TrainingSettings, reconstruction: float) -> None:
         """A plateau is a window of steps whose mean loss is no lower than the one before."""

@@ -1,6 +1,7 @@
 """How a model is trained. The defaults are the paper's. This module does not import TensorFlow."""
 
 import dataclasses
+import re
 
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import Settings, setting
@@ -12,17 +13,30 @@ class Placement(Settings):
 
     workdir: str = setting("", "The run folder. Training resumes if it holds a run.")
     replicas: int = setting(0, "GPUs, or else logical CPUs, to use; 0 takes every GPU.", 0, 64)
+    profile: str = setting("", "Steps to profile for TensorBoard, such as 10-12.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.profile and not self.profiled_steps:
+            raise UserError(f"profile must be a range of steps like 10-12, not {self.profile!r}.")
+
+    @property
+    def profiled_steps(self) -> range:
+        found = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", self.profile)
+        return range(int(found[1]), int(found[2] or found[1]) + 1) if found else range(0)
 
 
 @dataclasses.dataclass(frozen=True)
 class TrainingSettings(Settings):
     data: str = setting("", "Folder of episodes. Without it, the world is generated in the run.")
+    start_from: str = setting("", "A run or pretrained model whose weights a new run begins with.")
     steps: int = setting(200_000, "The total of updates to reach.")
     minutes: float = setting(
         0.0, "If set, the training time to stop at, and decay the rate over.", 0
     )
     batch_size: int = setting(4, "Episodes in an update, over all replicas and parts.", 1, 4096)
     accumulate: int = setting(1, "Parts to compute a batch in, to save memory.", 1, 4096)
+    mixed_precision: bool = setting(False, "Multiply by kernels in bfloat16, for newer GPUs.")
     seed: int = setting(0, "Seed of every random draw.", 0)
     optimizer: str = setting("adam", "Muon learns faster in short runs.", choices=["adam", "muon"])
     learning_rate: float = setting(1e-5, "The learning rate.", 0, 1)
@@ -41,6 +55,7 @@ class TrainingSettings(Settings):
     )
     log_every: int = setting(20, "Steps between lines of metrics.jsonl.")
     checkpoint_every: int = setting(500, "Steps between checkpoints and held-out pictures.")
+    keep: int = setting(3, "The newest checkpoints to keep, beside the best.", 2)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -34,7 +34,7 @@ _NAMED = 10
 def run(settings: ImportSettings) -> list[str]:
     """Returns the lines of a summary."""
     start, source = time.perf_counter(), Path(settings.input)
-    check_unused(Path(settings.output))
+    check_unused(settings.output)
     files, root = _find_files(source), (source if source.is_dir() else source.parent).resolve()
     recordings = _recordings(files, settings)
     if not (first := next(recordings, None)):

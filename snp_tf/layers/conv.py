@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from snp_tf.layers import winograd
+from snp_tf.layers import precision, winograd
 from snp_tf.layers.hoisting import HoistingLayer
 from snp_tf.shapes import sizes
 
@@ -51,13 +51,16 @@ class Conv(HoistingLayer):
         super().__init__()
         self.width, self.stride = width, stride
         initializer = keras.initializers.VarianceScaling(gain, distribution="uniform")
-        self.kernel = self.add_weight(
-            (width, width, depth_in, depth_out), initializer, name="kernel"
-        )
+        self.kernel = self.add_weight((width, width, depth_in, depth_out), initializer)
         self.bias: Any = self.add_weight((depth_out,), "zeros") if use_bias else None
         thin = stride > 1 and min(depth_in, depth_out) < _THIN
-        self.plan = self._plan(side) if prefers_tiles() and not thin else None
+        self._tiling = self._plan(side) if prefers_tiles() and not thin else None
         self.built = True
+
+    @property
+    def plan(self) -> winograd.Plan | None:
+        """Tiles magnify rounding errors, which bfloat16 has no room for."""
+        return None if precision.is_mixed() else self._tiling
 
     def derive(self) -> tf.Tensor:
         kernel = tf.convert_to_tensor(self.kernel)
@@ -71,7 +74,7 @@ class Conv(HoistingLayer):
         if self.plan:
             convolve: Callable = winograd.Convolution(self.derived(), self.plan)
         else:
-            convolve = functools.partial(self._convolve, kernel=self.derived())
+            convolve = functools.partial(precision.product, self._convolve, kernel=self.derived())
         if self.bias is None:
             return convolve
         return lambda maps: tf.nn.bias_add(convolve(maps), self.bias)

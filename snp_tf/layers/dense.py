@@ -5,6 +5,8 @@ import itertools
 import keras
 import tensorflow as tf
 
+from snp_tf.layers import precision
+
 
 class Dense(keras.layers.Layer):
     """Keras's own keeps its kernel in a private attribute, which checkpoints would not find.
@@ -18,13 +20,13 @@ class Dense(keras.layers.Layer):
         super().__init__()
         self.pace = pace
         initializer = keras.initializers.VarianceScaling(gain / pace**2, distribution="uniform")
-        self.kernel = self.add_weight((depth_in, depth_out), initializer, name="kernel")
+        self.kernel = self.add_weight((depth_in, depth_out), initializer)
         self.bias = self.add_weight((depth_out,), "zeros")
         self.built = True
 
     def call(self, rows: tf.Tensor) -> tf.Tensor:
         rows = rows if self.pace == 1 else self.pace * rows
-        return tf.nn.bias_add(tf.matmul(rows, self.kernel), self.bias)
+        return tf.nn.bias_add(precision.product(tf.matmul, rows, self.kernel), self.bias)
 
 
 class Hidden(keras.layers.Layer):

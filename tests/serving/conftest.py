@@ -1,4 +1,5 @@
 import functools
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ def exports(tmp_path_factory):
                 weight.assign(tf.fill(weight.shape, np.nan))
         for folder in ("2", "9", "notes"):
             (output / folder).mkdir()
-        running.append(Loaded(writer.write(CONFIGS[name], model, output)))
+        running.append(Loaded(Path(writer.write(CONFIGS[name], model, output))))
         return Exported(CONFIGS[name], model, running[-1])
 
     yield export

@@ -233,7 +233,7 @@ def test_versions_count_up_and_keep_edited_configs(exports, monkeypatch):
     assert [served.name for served in parsed.model_config_list.config] == ["snp"]
 
     (output / "models.config").write_text("edited")
-    assert writer.write(config, model, output) == output / "11"
+    assert writer.write(config, model, output).name == "11"
     assert (output / "models.config").read_text() == "edited"
 
     def fail(*_):
@@ -242,6 +242,6 @@ def test_versions_count_up_and_keep_edited_configs(exports, monkeypatch):
 
     before = snapshot(output)
     monkeypatch.setattr(warmup, "write", fail)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(ValueError, match="12: No space"):
         writer.write(config, model, output)
     assert snapshot(output) == before

@@ -1,20 +1,20 @@
 """Writes an evaluation's folder: metrics.json, the figures, and report.html, which holds both."""
 
 import math
-from pathlib import Path
 from typing import Any
 
-from snp_tf.support.files import replacing
+from snp_tf.support.files import write_whole
+from snp_tf.support.storage import Location
 from trainers.evaluation.hidden_face import MEANINGS
 from trainers.evaluation.summary import FORMAT, METRICS
 from trainers.pages import Figure, render
 
 
-def write_metrics(folder: Path, summary: dict[str, Any]) -> None:
+def write_metrics(folder: Location, summary: dict[str, Any]) -> None:
     FORMAT.write(folder / "metrics.json", summary)
 
 
-def write_report(folder: Path, summary: dict[str, Any], figures: list[Figure]) -> Path:
+def write_report(folder: Location, summary: dict[str, Any], figures: list[Figure]) -> Location:
     page = render(
         "evaluation/report.html",
         **summary,
@@ -25,8 +25,7 @@ def write_report(folder: Path, summary: dict[str, Any], figures: list[Figure]) -
     )
     files = {figure.file: figure.content for figure in figures} | {"report.html": page}
     for name, content in files.items():
-        with replacing(folder / name) as draft:
-            draft.write_bytes(content)
+        write_whole(folder / name, content)
     return folder / "report.html"
 
 

@@ -1,14 +1,16 @@
 """The runs that are being evaluated."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from data_pipelines.episode_set import read_manifest
 from data_pipelines.regimes import SplitSettings
+from data_pipelines.worlds import WORLDS, WorldSettings
 from snp_tf.configs import Config
 from snp_tf.process import Process
 from snp_tf.runs import TABLE_FILE, Run
 from snp_tf.support.errors import UserError
+from snp_tf.support.formats import blaming
+from snp_tf.support.storage import Location
 
 
 class Subject(NamedTuple):
@@ -24,15 +26,15 @@ class Subject(NamedTuple):
     model: Process
     step: int
     split: SplitSettings
-    data: Path
+    data: Location
     source: dict[str, Any]
     length: int
 
 
 def load_subjects(folders: list[str]) -> list[Subject]:
     """Each is named by its folder, or by its path where two folders share a name."""
-    paths = [Path(folder).resolve() for folder in folders]
-    if len(set(paths)) < len(paths):
+    paths = [Location(folder).resolve() for folder in folders]
+    if len(set(map(str, paths))) < len(paths):
         raise UserError("--workdir names the same run twice.")
     names = [path.name for path in paths]
     return [
@@ -45,8 +47,15 @@ def _load(name: str, run: Run) -> Subject:
     if (run.folder / TABLE_FILE).exists():
         raise UserError(f"{run.folder} holds a model of a table. Its scores are in backtest.json.")
     (config, model), (_, training) = run.load_model(), run.read_settings()
-    data = Path(training["data"] or run.folder / "data")
+    with blaming(run.settings_path):
+        data, split = (
+            Location(training["data"] or run.folder / "data"),
+            SplitSettings.pick(training),
+        )
     # Run folders of release 0.1 leave this to their data.
     trained_on = training.get("trained_on") or read_manifest(data).origin
-    split = SplitSettings.pick(training)
-    return Subject(name, config, model, run.newest_step(), split, data, **trained_on)
+    with blaming(run.settings_path):
+        source, length = dict(trained_on["source"]), int(trained_on["length"])
+        if source.get("world") in WORLDS:
+            WorldSettings.pick(source)
+    return Subject(name, config, model, run.step, split, data, source, length)

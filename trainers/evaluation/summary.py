@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from snp_tf.metrics import Tally
-from snp_tf.support.files import Format
+from snp_tf.support.formats import Format
 from trainers.evaluation.exam import Exam
 from trainers.evaluation.hidden_face import MEANINGS
 from trainers.evaluation.measuring import Measurements, Tallies

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from snp_tf.support.files import Format
+from snp_tf.support.formats import Format
 from trainers.forecasting.history import History, group_numbers
 from trainers.forecasting.projecting import STATISTICS, Projector
 

@@ -1,7 +1,6 @@
 """A trained model with the history that it forecasts from."""
 
 import os
-from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
@@ -51,18 +50,18 @@ class Forecaster:
 
     @classmethod
     def load(cls, workdir: str | os.PathLike) -> Self:
-        run = Run(Path(workdir))
+        run = Run(workdir)
         if not (run.folder / TABLE_FILE).exists():
             raise UserError(f"{run.folder} holds no model of a table: it has no {TABLE_FILE}.")
         config, model = run.load_model()
-        return cls(config, cast(Kalman, model), History.load(run.folder), run.newest_step())
+        return cls(config, cast(Kalman, model), History.load(run.folder), run.step)
 
     def save(self, workdir: str | os.PathLike) -> None:
         """As a new run folder, which exports like any other."""
-        with new_folder(Path(workdir)) as draft:
-            Run(draft).write_settings(self.config, {})
-            Run(draft).save(self.updates, self.model, {})
-            self.history.save(draft)
+        with new_folder(workdir) as draft:
+            (run := Run(draft)).write_settings(self.config, {})
+            run.save(self.updates, self.model, {})
+            self.history.save(run.folder)
 
     def update(self, table: pd.DataFrame) -> None:
         """Takes new rows, or the whole table again, without training."""

@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
+import io
 import zipfile
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -15,7 +15,9 @@ from data_pipelines.tables.places import Axis
 from data_pipelines.tables.readings import Columns, tidy
 from snp_tf.runs import TABLE_FILE
 from snp_tf.support.errors import UserError
-from snp_tf.support.files import Format, replacing
+from snp_tf.support.files import write_whole
+from snp_tf.support.formats import Format
+from snp_tf.support.storage import Location
 from trainers.forecasting.steps import Steps
 
 FORMAT = Format("snp-tf table", version=1)
@@ -108,10 +110,10 @@ class History:
         x, y = self.columns.positions(self.readings), self.readings[list(self.columns.y)]
         return Steps(self.series[kept], self.ticks[kept], x[kept], y.to_numpy()[kept])
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Location) -> None:
         arrays = [_stored(column) for _, column in self.readings.items()]
-        with replacing(folder / _READINGS) as draft, draft.open("wb") as file:
-            np.savez(file, *arrays, allow_pickle=False)
+        np.savez(file := io.BytesIO(), *arrays, allow_pickle=False)
+        write_whole(folder / _READINGS, file.getvalue())
         parts = {
             name: dataclasses.asdict(getattr(self, name))
             for name in ("layout", "columns", "calendar")
@@ -119,7 +121,7 @@ class History:
         FORMAT.write(folder / TABLE_FILE, parts | {"trained_until": self.trained_until})
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Location) -> Self:
         with FORMAT.reading(folder / TABLE_FILE) as content:
             stored, calendar = content["columns"], Calendar(**content["calendar"])
             axes = tuple(Axis(a["name"], a["kind"], tuple(a["labels"])) for a in stored["axes"])
@@ -132,8 +134,9 @@ class History:
                 stored["dates"],
             )
             layout, trained_until = Layout(**content["layout"]), float(content["trained_until"])
+        file = io.BytesIO((folder / _READINGS).read_bytes())
         try:
-            with np.load(folder / _READINGS, allow_pickle=False) as arrays:
+            with np.load(file, allow_pickle=False) as arrays:
                 readings = pd.DataFrame(
                     dict(zip([*columns.keys, *columns.y], arrays.values(), strict=True))
                 )

@@ -1,27 +1,27 @@
 """Writes forecast.csv, backtest.json and report.html."""
 
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from snp_tf.support.files import replacing
+from snp_tf.support.files import write_whole
+from snp_tf.support.storage import Location
 from trainers import pages
 from trainers.forecasting import plots
 from trainers.forecasting.backtest import FORMAT
 from trainers.forecasting.forecaster import Forecaster
 
 
-def write_results(model: Forecaster, folder: Path, horizon: int, at: Any = None) -> list[str]:
+def write_results(model: Forecaster, folder: Location, horizon: int, at: Any = None) -> list[str]:
     """Returns the backtest's verdicts."""
     forecast, backtest = model.forecast(horizon, at), model.backtest(horizon)
-    with replacing(folder / "forecast.csv") as draft:
-        _for_spreadsheets(forecast).to_csv(draft, index=False)
+    write_whole(folder / "forecast.csv", _for_spreadsheets(forecast).to_csv(index=False).encode())
     FORMAT.write(folder / "backtest.json", summary := backtest.summary())
     figures = plots.draw(model.history, forecast, backtest)
     values = {"y": model.history.columns.y, "summary": model.history.summary(), "figures": figures}
-    with replacing(folder / "report.html") as draft:
-        draft.write_bytes(pages.render("forecasting/report.html", **summary, **values))
+    write_whole(
+        folder / "report.html", pages.render("forecasting/report.html", **summary, **values)
+    )
     return summary["verdicts"]
 
 

@@ -1,0 +1,116 @@
+"""Paths that go through `tf.io.gfile`, so that gs://bucket/run works where a folder does.
+
+TensorFlow is imported on first use, since flags and worker processes must do without it.
+"""
+
+import contextlib
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from snp_tf.support.errors import UserError
+
+PathLike = str | os.PathLike
+
+
+class Location(os.PathLike):
+    """A file or folder. Unlike `pathlib.Path`, it keeps both slashes of a URL."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._path = os.fspath(path) if "://" in os.fspath(path) else os.path.normpath(path)
+        self.is_local = "://" not in self._path
+        self.name = os.path.basename(self._path.rstrip("/"))
+
+    def __fspath__(self) -> str:
+        return self._path
+
+    __repr__ = __fspath__
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(posixpath.join(self._path, name))
+
+    @property
+    def parent(self) -> "Location":
+        return Location(os.path.dirname(self._path.rstrip("/")))
+
+    def resolve(self) -> "Location":
+        return Location(os.path.realpath(self) if self.is_local else self._path.rstrip("/"))
+
+    def exists(self) -> bool:
+        return self._call("exists")
+
+    def is_dir(self) -> bool:
+        return self._call("isdir")
+
+    def size(self) -> int:
+        return self._call("stat").length
+
+    def names(self) -> list[str]:
+        """What the folder holds; nothing, if there is no such folder."""
+        return [name.rstrip("/") for name in self._call("listdir")] if self.is_dir() else []
+
+    def read_bytes(self) -> bytes:
+        with naming(self), self._call("GFile", "rb") as file:
+            return file.read()
+
+    def write_bytes(self, content: bytes, mode: str = "wb") -> None:
+        with naming(self), self._call("GFile", mode) as file:
+            file.write(content)
+
+    def mkdir(self) -> None:
+        self._call("makedirs")
+
+    def remove(self) -> None:
+        """Deletes the file or the whole folder, if there is one."""
+        with contextlib.suppress(Missing):
+            self._call("rmtree" if self.is_dir() else "remove")
+
+    def copy(self, target: "Location") -> None:
+        self._call("copy", str(target), overwrite=True)
+
+    def replace(self, target: "Location") -> None:
+        """Renames it, once its content would survive a power cut."""
+        self.sync()
+        self._call("rename", str(target), overwrite=True)
+
+    def sync(self) -> None:
+        if self.is_local and not self.is_dir():
+            with naming(self), open(self, "r+b") as file:
+                os.fsync(file.fileno())
+
+    def _call(self, function: str, *arguments: Any, **options: Any) -> Any:
+        import tensorflow as tf
+
+        with naming(self):
+            return getattr(tf.io.gfile, function)(self._path, *arguments, **options)
+
+
+class StorageError(UserError):
+    """A file could not be read or written. The message names it."""
+
+    def __init__(self, path: PathLike, reason: str) -> None:
+        # A draft's name would mean nothing to a user, who knows the file by its final one.
+        name = re.sub(r"\.([^/]+?)(\.\w{8})?\.draft(/content)?(/\.lock)?", r"\1", os.fspath(path))
+        super().__init__(f"Cannot use {name}: {reason}.")
+
+
+class Missing(StorageError):
+    """It is not there."""
+
+
+@contextlib.contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """Blames the block's failures to read or write on `path`. A full disk's do not name a file."""
+    import tensorflow as tf
+
+    try:
+        yield
+    except tf.errors.OpError as error:
+        # The system's own words come last, but for what TensorFlow says of its operations.
+        reason = re.split(r" \[Op:|\n|\t", error.message.rpartition("; ")[2])[0].strip(". ")
+        kind = Missing if isinstance(error, tf.errors.NotFoundError) else StorageError
+        raise kind(path, reason) from error
+    except OSError as error:
+        raise StorageError(path, error.strerror or str(error)) from error
