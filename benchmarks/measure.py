@@ -8,93 +8,63 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # The stock model server has no oneDNN.
 INTERFACES = {
-    "export without oneDNN": ("session", "0"),
-    "export with oneDNN": ("session", "1"),
     "Python": ("python", "1"),
+    "SavedModel": ("session", "1"),
+    "SavedModel without oneDNN": ("session", "0"),
 }
 
 
+class Whole(NamedTuple):
+    """A command from launch to exit. The peak is that of its largest process."""
+
+    seconds: float
+    peak_gib: float
+    printed: str
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        return json.loads(self.printed.splitlines()[-1])
+
+
 class Training(NamedTuple):
-    """`start_s` runs from launch to the end of the first step, less an ordinary step.
+    """`start_up` is all that the command takes beside its steps, the last checkpoint included."""
 
-    So it includes tracing and graph optimisation. The other times are of the steps after the first.
-    """
-
-    step_s: float
-    start_s: float
-    input_share: float
+    step: float
+    start_up: float
     peak_gib: float
 
 
-def training(workdir: Path, *flags: str, trainer: str = "tgqn", log_every: int = 1) -> Training:
-    command = _module(
-        f"trainers.{trainer}", f"--workdir={workdir}", *flags, f"--log_every={log_every}"
-    )
-    metrics = workdir / "metrics.jsonl"
-    first_done, peak_gib = _run_watched(command, until=metrics)
-    _, *rows = map(json.loads, metrics.read_text().splitlines())
-    step, wait = (
-        statistics.fmean(r[key] for r in rows) for key in ("step_seconds", "input_seconds")
-    )
-    return Training(step, first_done - step, wait / step, peak_gib)
+def whole(module: str, *flags: str, **environment: str) -> Whole:
+    return run([sys.executable, "-m", module, *flags], **environment)
 
 
-def generation(output: Path, episodes: int, *flags: str) -> float:
-    """Seconds an episode, with start-up, compression and writing."""
-    start = time.perf_counter()
-    run(_module("data_pipelines.generate", f"--output={output}", f"--episodes={episodes}", *flags))
-    return (time.perf_counter() - start) / episodes
-
-
-def whole(module: str, *flags: str) -> tuple[float, float]:
-    """Seconds of the whole command, and the peak GiB of its largest process."""
-    start = time.perf_counter()
-    peak = _run_watched(_module(module, *flags))[1]
-    return time.perf_counter() - start, peak
-
-
-def export(workdir: Path) -> float:
-    """Seconds of the whole command."""
-    start = time.perf_counter()
-    run(_module("export.saved_model", f"--workdir={workdir}", f"--output={workdir / 'export'}"))
-    return time.perf_counter() - start
-
-
-def serving(measure: str, interface: str, workdir: Path) -> dict[str, float]:
-    """The figures of `time_serving`, for a run that `export` has exported."""
-    kind, one_dnn = INTERFACES[interface]
-    folder = workdir if kind == "python" else workdir / "export" / "1"
-    command = _module("benchmarks.time_serving", measure, kind, str(folder))
-    return json.loads(run(command, TF_ENABLE_ONEDNN_OPTS=one_dnn))
-
-
-def run(command: list[str], **environment: str) -> str:
-    """What `command` prints."""
-    result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
-    if result.returncode:
-        raise RuntimeError(result.stderr)
-    return result.stdout
-
-
-def _run_watched(command: list[str], until: Path | None = None) -> tuple[float, float]:
-    """Runs `command` to its end. Returns the seconds until the file appeared, and the peak GiB."""
+def run(command: list[str], **environment: str) -> Whole:
     launched = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as log:
-        child = subprocess.Popen(command, stdout=log, stderr=log)
-        while until and not until.exists() and child.poll() is None:
-            time.sleep(0.05)
-        appeared = time.perf_counter() - launched
-        if child.returncode is None:
-            _, child.returncode, usage = os.wait4(child.pid, 0)
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
+        child = subprocess.Popen(command, stdout=out, stderr=log, env=os.environ | environment)
+        _, child.returncode, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - launched
+        out.seek(0), log.seek(0)
         if child.returncode:
-            log.seek(0)
             raise RuntimeError(log.read())
-    return appeared, usage.ru_maxrss / 2**20
+        return Whole(seconds, usage.ru_maxrss / 2**20, out.read())
 
 
-def _module(name: str, *flags: str) -> list[str]:
-    return [sys.executable, "-m", name, *flags]
+def training(workdir: Path, steps: int, *flags: str, trainer: str = "tgqn") -> Training:
+    """The first line of metrics holds the tracing, and is left out of the mean step."""
+    plan = f"--workdir={workdir}", f"--steps={steps}", f"--log_every={max(1, steps // 10)}"
+    result = whole(f"trainers.{trainer}", *flags, *plan)
+    _, *rows = map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())
+    step = statistics.fmean(row["step_seconds"] for row in rows)
+    return Training(step, result.seconds - steps * step, result.peak_gib)
+
+
+def in_python(feature: str, interface: str, folder: Path | str, *sizes: int) -> dict[str, Any]:
+    """The figures of `time_python`. A model's `folder` holds its `run` and its `export`."""
+    kind, one_dnn = INTERFACES[interface]
+    arguments = [feature, kind, str(folder), str(time.time()), *map(str, sizes)]
+    return whole("benchmarks.time_python", *arguments, TF_ENABLE_ONEDNN_OPTS=one_dnn).figures

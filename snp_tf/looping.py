@@ -21,6 +21,11 @@ def scan(
     """
     leaves = tf.nest.flatten(inputs)
     length = sizes(leaves[0])[1]
+    if leaves[0].shape[1] == 1:
+        # For a stream's single step, a loop would cost as much as a small model does.
+        now = [None if leaf is None else tf.squeeze(leaf, 1) for leaf in leaves]
+        state, results = step(state, tf.nest.pack_sequence_as(inputs, now))
+        return state, [result[:, None] for result in results]
     queues = [
         None if leaf is None else tf.TensorArray(leaf.dtype, length).unstack(swap_time(leaf))
         for leaf in leaves

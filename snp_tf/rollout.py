@@ -1,5 +1,6 @@
 """Prediction: one sample of the future from the prior, which never sees a target."""
 
+import functools
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -62,21 +63,28 @@ def advance(
     length: tf.Tensor | None = None,
 ) -> tuple[Belief, Scenes]:
     """Takes T steps. The new belief is that after them all, or after each row's `length` [B]."""
-    batch, steps = sizes(context.count)
+    steps = sizes(context.count)[1]
     keys = seeds.derive(belief.seed[:, None], belief.steps[:, None] + tf.range(steps))
     noise = seeds.draw(tf.random.stateless_normal, merge_time(keys), model.noise_shape)
     times = model.times(action, belief.clock)
     drives = model.observe(context._replace(x=model.stamp(context.x, times)), action)
-    length = tf.fill([batch], steps) if length is None else length
 
-    def take_step(states: tuple[State, State], now: tuple) -> tuple:
-        (state, kept), (drives, noise, counted) = states, now
-        state, h, draw = model.step(state, drives, noise)
-        kept = tf.nest.map_structure(lambda *pair: gaussians.choose(counted, *pair), state, kept)
-        return (state, kept), [h, draw.z]
+    def take_step(state: State, now: tuple) -> tuple:
+        state, h, draw = model.step(state, *now)
+        return state, [h, draw.z]
 
-    inputs = drives, split_time(noise, like=context.count), tf.range(steps) < length[:, None]
-    (_, kept), (h, z) = scan(take_step, (belief.state, belief.state), inputs, outputs=2)
+    inputs = drives, split_time(noise, like=context.count)
+    if length is None:
+        state, (h, z) = scan(take_step, belief.state, inputs, outputs=2)
+        return Belief(state, times[:, -1], belief.seed, belief.steps + steps), Scenes(h, z, times)
+
+    def take_and_keep(states: tuple[State, State], now: tuple) -> tuple:
+        state, results = take_step(states[0], now[0])
+        choose = functools.partial(gaussians.choose, now[1])
+        return (state, tf.nest.map_structure(choose, state, states[1])), results
+
+    counted = tf.range(steps) < length[:, None]
+    (_, kept), (h, z) = scan(take_and_keep, (belief.state,) * 2, (inputs, counted), outputs=2)
     clock = tf.gather(times, length - 1, batch_dims=1)
     return Belief(kept, clock, belief.seed, belief.steps + length), Scenes(h, z, times)
 

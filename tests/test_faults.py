@@ -90,11 +90,12 @@ def test_signals_save_and_a_second_trainer_is_refused(unbroken, tmp_path):
 
 
 def test_the_first_ctrl_c_waits_and_the_second_does_not():
+    before = signal.getsignal(signal.SIGINT)
     with pytest.raises(KeyboardInterrupt), loop._deferred_signals() as received:
         for _ in range(2):
             signal.raise_signal(signal.SIGINT)
     assert received == [0, signal.SIGINT]
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is before
 
 
 def flip(path):

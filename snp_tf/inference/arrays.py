@@ -7,6 +7,7 @@ import numpy as np
 
 from snp_tf.support.errors import UserError
 
+MOST_ROWS = 4096
 # Odd, so that its multiples run through every 32-bit number.
 _SAMPLE_STRIDE = 0x9E3779B1
 

@@ -112,19 +112,18 @@ class Functions:
     def _render(self, inputs: Tensors) -> Tensors:
         """Before its first step, a stream shows what that step would be without any context."""
         state = inputs["state"]
-        fresh = self.states.unpack(state).steps == 0
+        belief = self.states.unpack(state)
+        fresh = belief.steps == 0
 
-        def after_a_blind_step() -> tf.Tensor:
+        def after_a_blind_step() -> rollout.Belief:
             nothing = {
                 name: _zeros(spec, sizes(state)[0])
                 for name, spec in self._context_specs(("B",)).items()
             }
             stepped = self.bodies["step"](nothing | {"state": state})["state"]
-            return gaussians.choose(fresh, stepped, state)
+            return self.states.unpack(gaussians.choose(fresh, stepped, state))
 
-        belief = self.states.unpack(
-            tf.cond(tf.reduce_any(fresh), after_a_blind_step, lambda: state)
-        )
+        belief = tf.cond(tf.reduce_any(fresh), after_a_blind_step, lambda: belief)
         moments = self._moments(rollout.present(self._model, belief), inputs["query_x"][:, None])
         return {name: tf.squeeze(tensor, 1) for name, tensor in moments.items()}
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from snp_tf.inference.arrays import MOST_ROWS
+
 Tensors = dict[str, tf.Tensor]
 # A number is a fixed size, and a letter is one that the request chooses.
 Axes = tuple[str | int, ...]
@@ -27,13 +29,15 @@ class Spec(NamedTuple):
 def limits_for(step_size: int, point_size: int) -> dict[str, int]:
     """The largest sizes of a request, and the products of them that bound its memory."""
     steps, points = 2**26 // step_size, 2**27 // max(point_size, 32)
-    sizes = {"B": 4096, "T": 10_000, "N": 2**18, "M": 2**18}
+    sizes = {"B": MOST_ROWS, "T": 10_000, "N": 2**18, "M": 2**18}
     return sizes | {"B x T": steps, "B x T x N": points, "B x T x M": points}
 
 
 def require(condition: tf.Tensor, message: str, *details: tf.Tensor) -> tf.Operation:
     """INVALID_ARGUMENT unless all of `condition` holds. `details` are int32."""
-    return tf.debugging.Assert(tf.reduce_all(condition), [message, *details], summarize=8)
+    # tf.debugging.Assert would put each check in a branch, which takes longer than the check.
+    data = [tf.constant(message), *details]
+    return tf.raw_ops.Assert(condition=tf.reduce_all(condition), data=data, summarize=8)
 
 
 def checked(inputs: Tensors, specs: Mapping[str, Spec], limits: Mapping[str, int]) -> Tensors:

@@ -165,8 +165,9 @@ class Session:
 
 
 def _checked(samples: int | None) -> int | None:
-    if samples is not None and not (isinstance(samples, int | np.integer) and 0 < samples <= 4096):
-        raise UserError(f"samples must be an integer from 1 to 4096, not {samples!r}.")
+    most = arrays.MOST_ROWS
+    if samples is not None and not (isinstance(samples, int | np.integer) and 0 < samples <= most):
+        raise UserError(f"samples must be an integer from 1 to {most}, not {samples!r}.")
     return samples
 
 

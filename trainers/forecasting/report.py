@@ -5,15 +5,16 @@ from typing import Any
 import pandas as pd
 
 from snp_tf.support.files import write_whole
-from snp_tf.support.storage import Location
+from snp_tf.support.storage import Location, PathLike
 from trainers import pages
 from trainers.forecasting import plots
 from trainers.forecasting.backtest import FORMAT
 from trainers.forecasting.forecaster import Forecaster
 
 
-def write_results(model: Forecaster, folder: Location, horizon: int, at: Any = None) -> list[str]:
+def write_results(model: Forecaster, folder: PathLike, horizon: int, at: Any = None) -> list[str]:
     """Returns the backtest's verdicts."""
+    folder = Location(folder)
     forecast, backtest = model.forecast(horizon, at), model.backtest(horizon)
     write_whole(folder / "forecast.csv", _for_spreadsheets(forecast).to_csv(index=False).encode())
     FORMAT.write(folder / "backtest.json", summary := backtest.summary())

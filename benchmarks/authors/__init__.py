@@ -1,0 +1,1 @@
+"""Timers of a checkout of singhgautam/snp. Each is a script that prints its figures as JSON."""

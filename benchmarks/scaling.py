@@ -1,0 +1,141 @@
+"""Every feature through every interface, at a small size and at ten times it."""
+
+import itertools
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks import measure
+from snp_tf.support import pretrained
+
+COLUMNS = ["Feature", "Through", "Small size", "Start-up, s", "Small, s", "10x, s"]
+COLUMNS += ["A second, at 10x", "Peak GiB, small and 10x"]
+Rows = Iterator[list]
+
+
+def _row(feature: str, interface: str, size: int, unit: str, figures: dict) -> list:
+    (small, large), peaks = figures["seconds"], ", ".join(f"{p:.2f}" for p in figures["peaks"])
+    times = [figures["start_up"], small, large, 10 * size / large]
+    return [feature, interface, f"{size:,} {unit}", *times, peaks]
+
+
+def _command(
+    feature: str, size: int, unit: str, run: Callable[[int], measure.Whole], least: int = 2
+) -> list:
+    """Its start-up is the whole command at the `least` size, and is part of the other times."""
+    start_up, *results = map(run, (least, size, 10 * size))
+    figures = {"seconds": [r.seconds for r in results], "peaks": [r.peak_gib for r in results]}
+    return _row(feature, "command", size, unit, figures | {"start_up": start_up.seconds})
+
+
+def _python(
+    name: str, feature: str, folder: Path, size: int, unit: str, interface: str = "Python"
+) -> list:
+    figures = measure.in_python(feature, interface, folder, size, 10 * size)
+    return _row(name, interface, size, unit, figures)
+
+
+def data(folder: Path) -> Rows:
+    pictures = ["--length=9", "--views=7", "--image_size=48"]
+    for world, size, flags in [
+        ("color_shapes", 700, pictures),
+        ("color_cube", 230, [*pictures, "--jitter"]),
+        ("gp", 900, []),
+    ]:
+
+        def generate(episodes: int, world: str = world, flags: list = flags) -> measure.Whole:
+            output = f"--output={folder / world}{episodes}", f"--episodes={episodes}"
+            return measure.whole("data_pipelines.generate", f"--world={world}", *flags, *output)
+
+        yield _command(f"generate `{world}`", size, "episodes", generate)
+
+    def describe(episodes: int) -> measure.Whole:
+        return measure.whole("data_pipelines.describe", f"--data={folder}/color_shapes{episodes}")
+
+    yield _command("read: `describe`", 700, "episodes", describe)
+    yield _python("read", "read", folder / "color_shapes7000", 300, "episodes")
+    yield _python("write", "write", folder, 130, "episodes")
+
+
+def importing(folder: Path) -> Rows:
+    """Recordings of 96 PNGs at 64x64. Copies of a few cost as much to read as new ones."""
+    measure.whole("examples.photograph_cube", f"--output={folder / 'few'}", "--episodes=9")
+
+    def import_scenes(images: int) -> measure.Whole:
+        for index in range(images // 96):
+            shutil.copytree(folder / f"few/{index % 9:05}", folder / f"{images}/{index}")
+        flags = f"--input={folder}/{images}", f"--output={folder}/set{images}"
+        return measure.whole("data_pipelines.import_scenes", *flags)
+
+    yield _command("import", 96 * 45, "images", import_scenes, least=96 * 2)
+
+
+def training(folder: Path) -> Rows:
+    """Ten times the batch. The times are those of a step."""
+    for preset, trainer, size, steps in [
+        ("shapes_quick", "tgqn", 3, 20),
+        ("cube_quick", "tgqn", 2, 10),
+        ("gp_a", "snp", 9, 40),
+        ("gp_a_kalman", "snp", 5, 30),
+    ]:
+        stored = f"--data={folder}/{preset}{size}/data"
+        flags = [f"--preset={preset}", "--warm_up_steps=0", "--episodes=70"]
+        small, large = (
+            measure.training(
+                folder / f"{preset}{batch}",
+                steps,
+                *flags,
+                f"--batch_size={batch}",
+                *more,
+                trainer=trainer,
+            )
+            for batch, more in [(size, []), (10 * size, [stored])]
+        )
+        figures = {"seconds": [small.step, large.step], "peaks": [small.peak_gib, large.peak_gib]}
+        figures |= {"start_up": small.start_up}
+        yield _row(f"train `{preset}`, a step", "command", size, "episodes", figures)
+
+
+def evaluation(folder: Path) -> Rows:
+    for name, size in [("shapes", 3), ("gp_a", 50)]:
+
+        def evaluate(episodes: int, name: str = name) -> measure.Whole:
+            flags = f"--pretrained={name}", f"--episodes={episodes}", "--samples=3"
+            return measure.whole("trainers.evaluate", *flags, f"--output={folder}")
+
+        yield _command(f"evaluate `{name}`", size, "episodes", evaluate)
+
+
+def forecast(folder: Path) -> Rows:
+    """17 stations. An update is the same command on a trained run."""
+
+    def command(hours: int) -> measure.Whole:
+        table = folder / f"{hours}.csv"
+        measure.whole(
+            "examples.make_table", f"--output={table}", "--stations=17", f"--hours={hours}"
+        )
+        flags = [f"--table={table}", f"--workdir={folder}/{hours}", "--time=time", "--x=east,north"]
+        return measure.whole("trainers.forecast", *flags, "--y=celsius")
+
+    for task in ("forecast", "forecast: update"):
+        yield _command(task, 1300, "hours", command, least=60)
+    yield _python("forecast", "forecast", folder / "1300", 30, "leads")
+
+
+def serving(folder: Path) -> Rows:
+    """A rollout is of three streams."""
+    for name in ("cube", "gp_a"):
+        exported(folder / name, pretrained.folder_of(name))
+        features = [("rollout", 13, "steps"), ("step", 7, "streams"), ("render", 7, "streams")]
+        for (feature, size, unit), interface in itertools.product(features, measure.INTERFACES):
+            yield _python(f"{feature} `{name}`", feature, folder / name, size, unit, interface)
+
+
+def exported(folder: Path, run: Path) -> measure.Whole:
+    """Makes `folder`/run and `folder`/export."""
+    folder.mkdir()
+    (folder / "run").symlink_to(run)
+    return measure.whole("export.saved_model", f"--workdir={run}", f"--output={folder}/export")
+
+
+CASES = [data, importing, training, evaluation, forecast, serving]
