@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmarks import comparing, scaling, waiting
+from benchmarks import comparing, profiling, scaling, waiting
 from snp_cli.command import Command
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import Settings, setting
@@ -24,6 +24,7 @@ def cases(authors: comparing.Authors) -> dict[str, tuple[list[str], Callable]]:
             case.__name__: (comparing.COLUMNS, functools.partial(case, authors=authors))
             for case in beside
         }
+        | {"profile": (profiling.COLUMNS, profiling.profile)}
         | {"streaming": (waiting.STREAM_COLUMNS, waiting.streaming)}
         | {"help": (waiting.HELP_COLUMNS, waiting.helping)}
         | {case.__name__: (scaling.COLUMNS, case) for case in scaling.CASES}

@@ -10,7 +10,7 @@ from snp_tf.layers.hoisting import hoisted, substituted
 from snp_tf.shapes import sizes
 
 # About 4 GiB of the Tower's activations on a CPU.
-_CHUNKS_KEPT = 24
+_CHUNKS_KEPT = 16
 
 
 class PointEncoder(keras.layers.Layer):

@@ -28,21 +28,26 @@ def assert_same_function(layer, library, count, side):
     side=st.sampled_from([4, 6, 8, 16]),
     depths=st.tuples(st.integers(1, 12), st.integers(1, 12)),
     count=st.integers(1, 3),
+    in_bulk=st.booleans(),
 )
-@example((5, 1), 16, (9, 10), 2)
-@example((4, 2), 16, (9, 10), 2)
-def test_conv_matches_the_library(shape, side, depths, count):
+@example((5, 1), 16, (9, 10), 2, False)
+@example((4, 2), 16, (9, 10), 3, False)
+@example((5, 1), 16, (9, 10), 9, True)
+@example((3, 1), 16, (9, 10), 2, True)
+@example((4, 2), 32, (9, 10), 2, True)
+def test_conv_matches_the_library(shape, side, depths, count, in_bulk):
     width, stride = shape
-    layer = Conv(side, *depths, width, stride=stride)
+    layer = Conv(side, *depths, width, stride=stride, in_bulk=in_bulk)
     assert_same_function(layer, lambda x, k: tf.nn.conv2d(x, k, stride, "SAME"), count, side)
 
 
-@pytest.mark.parametrize(("side", "depth", "tiled"), [(8, 9, True), (6, 9, False), (8, 3, False)])
-def test_up_conv_matches_the_library(side, depth, tiled):
+@pytest.mark.parametrize("in_bulk", [False, True])
+@pytest.mark.parametrize(("side", "depth", "tiled"), [(16, 9, True), (6, 9, False), (8, 3, False)])
+def test_up_conv_matches_the_library(side, depth, tiled, in_bulk):
     def library(maps, kernel):
         shape = [2, 2 * side, 2 * side, depth]
         return tf.nn.conv2d_transpose(maps, tf.transpose(kernel, [0, 1, 3, 2]), shape, 2)
 
-    layer = UpConv(side, 10, depth)
+    layer = UpConv(side, 10, depth, in_bulk=in_bulk)
     assert bool(layer.plan) == tiled
     assert_same_function(layer, library, 2, side)

@@ -6,6 +6,7 @@ That Python needs torch, numpy, pillow, matplotlib and opencv-python-headless.
 """
 
 import importlib
+import itertools
 import json
 import resource
 import sys
@@ -13,6 +14,7 @@ import timeit
 from collections.abc import Callable
 from unittest.mock import MagicMock
 
+MEAN_TARGETS = 67.5
 # The arguments that their training script gives its model by default.
 MODEL = {"nc_enc": 128, "nc_lstm": 128, "nc_context": 256, "nc_ssm": 108, "nc_z": 4, "nc_query": 2}
 MODEL_KIND = {"loss_type": "scalar_gaussian", "context_type": "backward", "pd": False}
@@ -42,8 +44,13 @@ def main(checkout: str, batch_size: int) -> dict[str, float]:
     loader, *_ = shapes.get_color_shapes_scene_dataset(
         batch_size, batch_size, {}, curriculum=curriculum, num_views=8, num_timesteps=10
     )
-    context, target, *_ = next(episodes := iter(loader))
-    queries = [[x for _, x, *_ in step] for step in target]
+    # One batch stands for all, so it has the workload's mean number of targets.
+    episodes = itertools.chain.from_iterable(itertools.repeat(loader))
+    while True:
+        context, target, *_ = next(episodes)
+        queries = [[x for _, x, *_ in step] for step in target]
+        if abs(sum(len(x) for step in queries for x in step) / batch_size - MEAN_TARGETS) <= 0.5:
+            break
     model = models.TGQN_PD(
         64, 3, n_draw_steps=6, n_timesteps=10, q_bernoulli=[0.3] * 11, **MODEL, **MODEL_KIND
     )
@@ -64,7 +71,6 @@ def main(checkout: str, batch_size: int) -> dict[str, float]:
 
     repeats = max(1, 2 // batch_size)
     return {
-        "targets": sum(len(x) for step in queries for x in step),
         "episode": after_a_warm_up(lambda: next(episodes), 5) / batch_size,
         "rollout": after_a_warm_up(imagine, repeats),
         "step": after_a_warm_up(update, repeats),

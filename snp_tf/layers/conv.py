@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from snp_tf.layers import precision, winograd
+from snp_tf.layers import precision, tiling, winograd
 from snp_tf.layers.hoisting import HoistingLayer
 from snp_tf.shapes import sizes
 
@@ -23,10 +23,10 @@ def prefers_tiles() -> bool:
 def views_per_chunk(values_per_view: int) -> int:
     """How many views to convolve at once, given the size of their typical maps.
 
-    On a CPU that is 16 at the paper's size: fewer starve the matrix products, and more spill out
+    On a CPU that is 24 at the paper's size: fewer starve the matrix products, and more spill out
     of the cache. A GPU needs more to be kept busy.
     """
-    return max(1, (2**21 if prefers_tiles() else 2**24) // values_per_view)
+    return max(1, (3 * 2**20 if prefers_tiles() else 2**24) // values_per_view)
 
 
 class Conv(HoistingLayer):
@@ -35,6 +35,7 @@ class Conv(HoistingLayer):
     Args:
         stride: 1 keeps the side and needs an odd width; 2 halves it and needs a width of 2 or 4.
         gain: the kernel's initial variance, times its fan-in. The default suits a ReLU.
+        in_bulk: whether it runs on a whole chunk of views at once, and so gains from wide tiles.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class Conv(HoistingLayer):
         stride: int = 1,
         use_bias: bool = True,
         gain: float = 2.0,
+        in_bulk: bool = False,
     ) -> None:
         super().__init__()
         self.width, self.stride = width, stride
@@ -54,11 +56,13 @@ class Conv(HoistingLayer):
         self.kernel = self.add_weight((width, width, depth_in, depth_out), initializer)
         self.bias: Any = self.add_weight((depth_out,), "zeros") if use_bias else None
         thin = stride > 1 and min(depth_in, depth_out) < _THIN
-        self._tiling = self._plan(side) if prefers_tiles() and not thin else None
+        self._tiling = None
+        if prefers_tiles() and not thin and stride < width <= tiling.WIDEST_FILTER:
+            self._tiling = self._plan(side, in_bulk)
         self.built = True
 
     @property
-    def plan(self) -> winograd.Plan | None:
+    def plan(self) -> tiling.Plan | None:
         """Tiles magnify rounding errors, which bfloat16 has no room for."""
         return None if precision.is_mixed() else self._tiling
 
@@ -79,10 +83,14 @@ class Conv(HoistingLayer):
             return convolve
         return lambda maps: tf.nn.bias_add(convolve(maps), self.bias)
 
-    def _plan(self, side: int) -> winograd.Plan | None:
-        if side % (winograd.TILE * self.stride) or not self.stride < self.width <= winograd.WIDEST:
+    def _plan(self, side: int, in_bulk: bool) -> tiling.Plan | None:
+        if not (tile := _tile_for(side / self.stride, in_bulk)):
             return None
-        return winograd.halving(side) if self.stride == 2 else winograd.same_size(side, self.width)
+        return (
+            tiling.halving(side, tile)
+            if self.stride == 2
+            else tiling.same_size(side, tile, self.width)
+        )
 
     def _convolve(self, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         if self.width > self.stride:
@@ -97,17 +105,24 @@ class Conv(HoistingLayer):
 class UpConv(Conv):
     """A transposed 4x4 convolution with stride 2, which doubles the side."""
 
-    def __init__(self, side: int, depth_in: int, depth_out: int, gain: float = 2.0) -> None:
+    def __init__(
+        self, side: int, depth_in: int, depth_out: int, gain: float = 2.0, in_bulk: bool = False
+    ) -> None:
         # Only a quarter of the taps reach any one output.
-        super().__init__(side, depth_in, depth_out, 4, stride=2, gain=4 * gain)
+        super().__init__(side, depth_in, depth_out, 4, stride=2, gain=4 * gain, in_bulk=in_bulk)
 
-    def _plan(self, side: int) -> winograd.Plan | None:
-        return None if side % winograd.TILE else winograd.doubling(side)
+    def _plan(self, side: int, in_bulk: bool) -> tiling.Plan | None:
+        return tiling.doubling(side, tile) if (tile := _tile_for(side, in_bulk)) else None
 
     def _convolve(self, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         count, side, _, _ = sizes(maps)
         shape = [count, 2 * side, 2 * side, kernel.shape[-1]]
         return tf.nn.conv2d_transpose(maps, tf.transpose(kernel, [0, 1, 3, 2]), shape, 2)
+
+
+def _tile_for(side: float, in_bulk: bool) -> int | None:
+    tiles = [tiling.WIDE] * in_bulk + [tiling.NARROW]
+    return next((tile for tile in tiles if side % tile == 0), None)
 
 
 def as_maps(vectors: tf.Tensor, side: int) -> tf.Tensor:

@@ -25,10 +25,13 @@ class ConvLSTM(keras.layers.Layer):
         depth: int,
         width: int,
         learned_start: bool = True,
+        in_bulk: bool = False,
     ) -> None:
         super().__init__()
         self.steady = Conv(side, steady_depth, 4 * depth, width, gain=1)
-        self.recurrent = Conv(side, step_depth + depth, 4 * depth, width, use_bias=False, gain=1)
+        self.recurrent = Conv(
+            side, step_depth + depth, 4 * depth, width, use_bias=False, gain=1, in_bulk=in_bulk
+        )
         self.steady.bias.assign(remembering_bias(depth))
         if learned_start:
             self.start_hidden = self.add_weight((1, side, side, depth), "zeros")

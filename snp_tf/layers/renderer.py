@@ -39,14 +39,20 @@ class Renderer(keras.layers.Layer):
 
         scene_depth = h_depth + config.z_depth
         fed_back = canvas_depth if config.canvas_feedback else 0
-        self.lstm = ConvLSTM(side, scene_depth, fed_back, depth, width, learned_start=False)
-        self.from_viewpoint = Conv(side, x_size, 4 * depth, width, use_bias=False, gain=1)
-        self.refine = Conv(side, depth, canvas_depth, width)
-        self.enlarge = UpConv(side, canvas_depth, 2 * canvas_depth)
+        self.lstm = ConvLSTM(
+            side, scene_depth, fed_back, depth, width, learned_start=False, in_bulk=True
+        )
+        self.from_viewpoint = Conv(
+            side, x_size, 4 * depth, width, use_bias=False, gain=1, in_bulk=True
+        )
+        self.refine = Conv(side, depth, canvas_depth, width, in_bulk=True)
+        self.enlarge = UpConv(side, canvas_depth, 2 * canvas_depth, in_bulk=True)
         self.paint = UpConv(2 * side, 2 * canvas_depth, 3, gain=1e-4)
         if config.canvas_feedback:
             self.read_fine = Conv(4 * side, 3, 2 * canvas_depth, 4, stride=2)
-            self.read_coarse = Conv(2 * side, 2 * canvas_depth, canvas_depth, 4, stride=2)
+            self.read_coarse = Conv(
+                2 * side, 2 * canvas_depth, canvas_depth, 4, stride=2, in_bulk=True
+            )
 
     def decode(
         self, h: tf.Tensor, z: tf.Tensor, x: tf.Tensor, owner: tf.Tensor

@@ -20,11 +20,11 @@ class Tower(PointEncoder):
         half, grid, narrow = side // 2, side // 4, depth // 2
         self.stem = Conv(side, 3, depth, 2, stride=2)
         self.image_skip = Conv(half, depth, depth, 2, stride=2)
-        self.image_inner = Conv(half, depth, narrow, 3)
+        self.image_inner = Conv(half, depth, narrow, 3, in_bulk=True)
         self.image_outer = Conv(half, narrow, depth, 2, stride=2)
         # The second block's skip and the start of its long branch read the same maps.
-        self.view_branches = Conv(grid, depth + x_size, depth + narrow, 3)
-        self.view_outer = Conv(grid, narrow, depth, 3)
+        self.view_branches = Conv(grid, depth + x_size, depth + narrow, 3, in_bulk=True)
+        self.view_outer = Conv(grid, narrow, depth, 3, in_bulk=True)
         self.mix = Conv(grid, depth, depth, 1)
         self.offset = self.add_weight((1, grid, grid, depth), "zeros") if learned_offset else 0.0
         self.embedding_shape = (grid, grid, depth)

@@ -1,88 +1,10 @@
-"""Winograd's minimal filtering in stock matrix products, so that it differentiates and exports.
-
-Along one axis, TILE outputs of a filter g with r taps take TILE + r - 1 multiplications:
-
-    y = A [(G g) * (B d)]
-
-where d is the inputs under the tile. Over both axes that is 6.25 times fewer multiplications for a
-5x5 kernel, and 4 times fewer for 3x3. A 4x4 kernel with stride 2, forward or transposed, is two
-interleaved 2-tap filters per axis, and needs 2.56 times fewer.
-"""
-
-import dataclasses
-from typing import NamedTuple
+"""Convolutions by a `Plan`, in stock matrix products, so that they differentiate and export."""
 
 import numpy as np
 import tensorflow as tf
 
 from snp_tf.gradients import with_gradient
-
-TILE = 4
-_NODES = (0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5)
-WIDEST = len(_NODES) + 2 - TILE
-
-
-@dataclasses.dataclass(frozen=True)
-class Plan:
-    """One axis of a convolution, for square maps of one size.
-
-    Attributes:
-        cut: [span, tiles, side]. Pads, cuts overlapping tiles and applies B, all in one.
-        spread: [span, width], which is G.
-        paste: [outputs of a tile, span], which is A.
-    """
-
-    cut: np.ndarray
-    spread: np.ndarray
-    paste: np.ndarray
-
-
-class _Filter(NamedTuple):
-    """Kernel `taps` that slide over the inputs from `start` on, and add to a tile's `outputs`."""
-
-    taps: list[int]
-    start: int
-    outputs: slice = slice(None)
-
-
-def same_size(side: int, width: int) -> Plan:
-    """y[i] = sum_k g[k] d[i + k - width // 2]."""
-    return _plan(side, [_Filter(list(range(width)), -(width // 2))], stride=1, outputs=TILE)
-
-
-def halving(side: int) -> Plan:
-    """y[i] = sum_k g[k] d[2 i + k - 1], for 4 taps."""
-    return _plan(side, [_Filter([0, 2], -1), _Filter([1, 3], 0)], stride=2, outputs=TILE)
-
-
-def doubling(side: int) -> Plan:
-    """y[2 i + k - 1] += g[k] d[i], for 4 taps."""
-    even, odd = _Filter([3, 1], -1, slice(0, None, 2)), _Filter([2, 0], 0, slice(1, None, 2))
-    return _plan(side, [even, odd], stride=1, outputs=2 * TILE)
-
-
-def _plan(side: int, filters: list[_Filter], stride: int, outputs: int) -> Plan:
-    width = sum(len(part.taps) for part in filters)
-    cuts, spreads, pastes = [], [], []
-    for part in filters:
-        a, g, b = _toom_cook(len(part.taps))
-        tile_starts = part.start + np.arange(0, side, TILE * stride)
-        inputs = tile_starts[:, None] + stride * np.arange(len(b))
-        # An input outside the map matches no column, and that is the zero padding.
-        cuts.append(np.einsum("si,tij->stj", b, inputs[..., None] == np.arange(side)))
-        spreads.append(g @ np.eye(width)[part.taps])
-        pastes.append(np.eye(outputs)[:, part.outputs] @ a)
-    return Plan(np.concatenate(cuts), np.concatenate(spreads), np.concatenate(pastes, axis=1))
-
-
-def _toom_cook(taps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A, G and B, from evaluating polynomials at the nodes and at infinity."""
-    span = TILE + taps - 1
-
-    def evaluate(terms: int) -> np.ndarray:
-        return np.vstack([np.vander(_NODES[: span - 1], terms, increasing=True), np.eye(terms)[-1]])
-
-    return evaluate(TILE).T, evaluate(taps), np.linalg.inv(evaluate(span)).T
+from snp_tf.layers.tiling import Plan
 
 
 def transform(kernel: tf.Tensor, plan: Plan) -> tf.Tensor:
@@ -108,21 +30,26 @@ class Convolution:
     def __call__(self, maps: tf.Tensor) -> tf.Tensor:
         """[N, side, side, in] -> [N, side', side', out]."""
         plan, kernel = self._plan, self._transformed
+        tiles = _cut(maps, plan)
 
         def pull_back(upstream: tf.Tensor) -> list[tf.Tensor]:
             slope = _paste_transposed(upstream, plan)
-            self._uses.append((maps, slope))
-            return [_cut_transposed(tf.matmul(slope, kernel, transpose_b=True), plan), tf.zeros([])]
+            self._uses.append((tiles, slope))
+            return [_cut_transposed(_through_kernel(slope, kernel), plan), tf.zeros([])]
 
-        return with_gradient(_paste(_cut(maps, plan) @ kernel, plan), [maps, self._link], pull_back)
+        return with_gradient(_paste(tf.matmul(tiles, kernel), plan), [maps, self._link], pull_back)
 
     def _kernel_gradient(self, _: tf.Tensor) -> tf.Tensor:
-        maps, slopes = map(list, zip(*self._uses, strict=True))
+        tiles, slopes = (tf.concat(parts, 1) for parts in zip(*self._uses, strict=True))
         self._uses.clear()
-        # Tiles are several times larger than maps, so they are cut again now instead of kept.
-        with tf.control_dependencies(slopes):
-            tiles = _cut(tf.concat(maps, 0), self._plan)
-        return tf.matmul(tiles, tf.concat(slopes, 1), transpose_a=True)
+        return tf.matmul(tiles, slopes, transpose_a=True)
+
+
+def _through_kernel(slope: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """slope @ kernel'. With few rows, oneDNN is faster when the kernel is on the left."""
+    if (slope.shape[1] or np.inf) > 32:
+        return tf.matmul(slope, kernel, transpose_b=True)
+    return tf.linalg.matrix_transpose(tf.matmul(kernel, tf.linalg.matrix_transpose(slope)))
 
 
 def _cut(maps: tf.Tensor, plan: Plan) -> tf.Tensor:
@@ -144,21 +71,33 @@ def _cut_transposed(x: tf.Tensor, plan: Plan) -> tf.Tensor:
 
 def _paste(y: tf.Tensor, plan: Plan) -> tf.Tensor:
     """[span * span, N * tiles * tiles, C] -> [N, side', side', C]."""
-    (outputs, span), tiles, depth = plan.paste.shape, plan.cut.shape[1], y.shape[-1]
-    y = _multiply(plan.paste, y, [1, span, -1])
-    y = _multiply(plan.paste, y, [outputs, span, -1])
-    y = tf.transpose(tf.reshape(y, [outputs, outputs, -1, tiles, depth]), [2, 0, 3, 1, 4])
-    return tf.reshape(y, [-1, tiles * outputs, tiles * outputs, depth])
+    (tile, span), tiles, phases, depth = (
+        plan.paste.shape,
+        plan.cut.shape[1],
+        plan.phases,
+        y.shape[-1],
+    )
+    y = _multiply(plan.paste, y, [phases, span, -1])
+    y = _multiply(plan.paste, y, [phases * tile * phases, span, -1])
+    y = tf.reshape(y, [phases, tile, phases, tile, -1, tiles, depth])
+    side = tiles * tile * phases
+    return tf.reshape(tf.transpose(y, [4, 1, 0, 5, 3, 2, 6]), [-1, side, side, depth])
 
 
 def _paste_transposed(maps: tf.Tensor, plan: Plan) -> tf.Tensor:
-    (outputs, span), tiles, depth = plan.paste.shape, plan.cut.shape[1], maps.shape[-1]
-    y = tf.transpose(tf.reshape(maps, [-1, outputs, tiles, outputs, depth]), [1, 3, 0, 2, 4])
-    y = _multiply(plan.paste.T, y, [outputs, outputs, -1])
-    y = _multiply(plan.paste.T, y, [1, outputs, -1])
+    tile, phases, (span, tiles, _), depth = (
+        len(plan.paste),
+        plan.phases,
+        plan.cut.shape,
+        maps.shape[-1],
+    )
+    y = tf.reshape(maps, [-1, tile, phases, tiles, tile, phases, depth])
+    y = tf.transpose(y, [2, 1, 5, 4, 0, 3, 6])
+    y = _multiply(plan.paste.T, y, [phases * tile * phases, tile, -1])
+    y = _multiply(plan.paste.T, y, [phases, tile, -1])
     return tf.reshape(y, [span * span, -1, depth])
 
 
 def _multiply(matrix: np.ndarray, tensor: tf.Tensor, shape: list[int]) -> tf.Tensor:
     """Applies `matrix` along the middle axis of `tensor`, viewed in a three-axis `shape`."""
-    return tf.constant(matrix, tf.float32) @ tf.reshape(tensor, shape)
+    return tf.matmul(tf.constant(matrix, tf.float32), tf.reshape(tensor, shape), name="tiling")
