@@ -46,7 +46,7 @@ def reference(folder: Path, authors: Authors) -> Rows:
         for interface in measure.INTERFACES:
             figures = measure.in_python("reference_rollout", interface, folder / "model", batch)
             name = f"Rollout, batch {batch}, {interface}, s"
-            yield _row(name, *figures["seconds"], theirs.get("rollout"))
+            yield _row(name, figures["seconds"][0], theirs.get("rollout"))
 
 
 def regression(folder: Path, authors: Authors) -> Rows:

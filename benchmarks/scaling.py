@@ -92,8 +92,8 @@ def training(folder: Path) -> Rows:
             for batch, more in [(size, []), (10 * size, [stored])]
         )
         figures = {"seconds": [small.step, large.step], "peaks": [small.peak_gib, large.peak_gib]}
-        figures |= {"start_up": small.start_up}
-        yield _row(f"train `{preset}`, a step", "command", size, "episodes", figures)
+        name = f"train `{preset}`, a step"
+        yield _row(name, "command", size, "episodes", figures | {"start_up": small.start_up})
 
 
 def evaluation(folder: Path) -> Rows:
