@@ -60,5 +60,7 @@ def benchmark(given: dict[str, Any]) -> None:
                 print_row(row)
 
 
+main = Command(__doc__, [Options, comparing.Authors], benchmark)
+
 if __name__ == "__main__":
-    Command(__doc__, [Options, comparing.Authors], benchmark)()
+    main()

@@ -155,5 +155,7 @@ def compare(given: dict[str, Any]) -> None:
         print(f"Update after {history} steps: {options.run} {fast:.2f} ms, GP {slow:.2f} ms")
 
 
+main = Command(__doc__, [Options], compare, ["run"])
+
 if __name__ == "__main__":
-    Command(__doc__, [Options], compare, ["run"])()
+    main()

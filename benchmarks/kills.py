@@ -194,5 +194,7 @@ def report(given: dict[str, Any]) -> None:
         raise SystemExit(1)
 
 
+main = Command(__doc__, [Options], report)
+
 if __name__ == "__main__":
-    Command(__doc__, [Options], report)()
+    main()

@@ -55,5 +55,7 @@ def report(given: dict[str, Any]) -> None:
             )
 
 
+main = Command(__doc__, [Options], report)
+
 if __name__ == "__main__":
-    Command(__doc__, [Options], report)()
+    main()

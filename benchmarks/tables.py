@@ -60,5 +60,7 @@ def measure(given: dict[str, Any]) -> None:
         score("Left out", model, readings[tested & left_out])
 
 
+main = Command(__doc__, [Options, Layout, FitSettings], measure, ["table", "time"])
+
 if __name__ == "__main__":
-    Command(__doc__, [Options, Layout, FitSettings], measure, ["table", "time"])()
+    main()

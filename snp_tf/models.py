@@ -8,8 +8,9 @@ from snp_tf.lasting import LastingProcess
 from snp_tf.layers import sums
 from snp_tf.layers.aligned.guesses import COLOURS
 from snp_tf.layers.aligned.maps import MapEncoder, MapRenderer, SlidingMap
+from snp_tf.layers.aligned.object_draw import ObjectDraw
 from snp_tf.layers.aligned.objects import SpriteRenderer, VoteEncoder
-from snp_tf.layers.aligned.tracker import ObjectDraw, Tracker
+from snp_tf.layers.aligned.tracker import Tracker
 from snp_tf.layers.clocks import ActionClock, NoClock, StepClock
 from snp_tf.layers.conv_draw import ConvDraw, StaticConvDraw
 from snp_tf.layers.kalman.process import Kalman

@@ -5,7 +5,10 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 import snp_tf  # noqa: F401  It must come before TensorFlow.
 
 # isort: split
+import gc
+
 import hypothesis
+import pytest
 import tensorflow as tf
 
 # Logical devices can only be made before the first operation.
@@ -18,3 +21,10 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def spare_the_collector():
+    """TensorFlow keeps every graph that it has traced, and each collection would walk them all."""
+    gc.collect()
+    gc.freeze()

@@ -16,12 +16,16 @@ from snp_tf.layers.renderer import pixel_distribution
 from snp_tf.parts import Guessed
 from snp_tf.shapes import sizes
 
-VIEWS_PER_CHUNK = 512
 # Pixels along the side of the patch that one feature describes, or one ray paints.
 _PATCH = 4
 _LAYERS = 4
 
 relu = tf.nn.relu
+
+
+def views_at_once(config: TGQNConfig) -> int:
+    """512 at 64x64, and as many pixels at any larger size."""
+    return 2**21 // max(config.image_size, 64) ** 2
 
 
 def _normalised(maps: tf.Tensor, axes: list[int]) -> tf.Tensor:
@@ -34,11 +38,10 @@ class MapEncoder(PointEncoder):
     A set's code comes from the mean of its views' maps and their number, and is zero without any.
     """
 
-    chunk_size = VIEWS_PER_CHUNK
-
     def __init__(self, config: TGQNConfig, time_size: int) -> None:
         super().__init__()
         self.config, self.camera = config, CAMERAS[config.camera](config)
+        self.chunk_size = views_at_once(config)
         side, depth, narrow = config.map_size, config.tower_depth, -(-config.tower_depth // 2)
         lifted = self.camera.planes * narrow + self.camera.cell_features + time_size
         self.patches = Conv(config.image_size, 3, narrow, _PATCH, stride=_PATCH)
@@ -122,11 +125,10 @@ class SlidingMap(keras.layers.Layer):
 class MapRenderer(keras.layers.Layer):
     """A `Decoder`. A scene becomes a finer map for each plane, read where a ray meets it."""
 
-    chunk_size = VIEWS_PER_CHUNK
-
     def __init__(self, config: TGQNConfig, time_size: int, h_depth: int) -> None:
         super().__init__()
         self.config, self.camera = config, CAMERAS[config.camera](config)
+        self.chunk_size = views_at_once(config)
         self.reads_h, self.y_shape = h_depth > 0, (config.image_size, config.image_size, 3)
         side, depth, rays = config.map_size, config.renderer_depth, config.image_size // _PATCH
         on_a_ray = self.camera.planes * -(-depth // self.camera.planes)

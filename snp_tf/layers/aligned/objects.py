@@ -9,7 +9,7 @@ from snp_tf.configs import TGQNConfig
 from snp_tf.encoding import PointEncoder
 from snp_tf.episode import Points
 from snp_tf.layers.aligned.cameras import Crop
-from snp_tf.layers.aligned.maps import VIEWS_PER_CHUNK
+from snp_tf.layers.aligned.maps import views_at_once
 from snp_tf.layers.aligned.sampling import along_axis, centres, grid, sample
 from snp_tf.layers.aligned.tracks import MOTION_SIZE, Tracks
 from snp_tf.layers.conv import Conv
@@ -30,11 +30,10 @@ class VoteEncoder(PointEncoder):
     The code is a map of the canvas that holds (w, w place, w looks), summed over the views.
     """
 
-    chunk_size = VIEWS_PER_CHUNK
-
     def __init__(self, config: TGQNConfig) -> None:
         super().__init__()
         self.config, self.camera = config, Crop(config)
+        self.chunk_size = views_at_once(config)
         depth, looks = config.tower_depth, config.z_depth - MOTION_SIZE
         patch, narrow = config.image_size // (2 * _VOTERS), -(-depth // 2)
         self.patches = Conv(config.image_size, 3, narrow, patch, stride=patch)
@@ -68,11 +67,10 @@ class VoteEncoder(PointEncoder):
 class SpriteRenderer(keras.layers.Layer):
     """A `Decoder`. An object's looks give its outline, its one colour, and its depth."""
 
-    chunk_size = VIEWS_PER_CHUNK
-
     def __init__(self, config: TGQNConfig) -> None:
         super().__init__()
         self.config, self.camera, depth = config, Crop(config), config.renderer_depth
+        self.chunk_size = views_at_once(config)
         self.y_shape = (config.image_size, config.image_size, 3)
         self.hidden = Hidden(config.z_depth - MOTION_SIZE, depth, 2)
         self.outline = Dense(depth, _SPRITE_SIZE**2, gain=0.01)

@@ -1,4 +1,4 @@
-"""The `objects` design's `Dynamics` and `Latent`: a Kalman filter an object, with learned parts."""
+"""The `objects` design's `Dynamics`: a Kalman filter an object, with learned parts."""
 
 from typing import NamedTuple
 
@@ -6,23 +6,13 @@ import keras
 import tensorflow as tf
 
 from snp_tf.configs import TGQNConfig
+from snp_tf.layers.aligned.claims import Claims, Sighting
 from snp_tf.layers.aligned.tracks import MOTION_SIZE, Tracks, scaled_log
-from snp_tf.layers.conv_draw import ConvDraw
 from snp_tf.layers.dense import Dense, Hidden
-from snp_tf.parts import Draw
 
 _NOTES = 32
 # Past this weight of votes, old looks would drown out any change.
 _MOST_SEEN = 300.0
-
-
-class Sighting(NamedTuple):
-    """The votes that each object has claimed, [B, objects, ...]."""
-
-    weight: tf.Tensor
-    place: tf.Tensor
-    looks: tf.Tensor
-    precision: tf.Tensor
 
 
 class Memory(NamedTuple):
@@ -32,47 +22,7 @@ class Memory(NamedTuple):
     notes: tf.Tensor
 
 
-class Claims(keras.layers.Layer):
-    """Objects take turns. Each finds the best vote that fits it, and claims all that agree."""
-
-    def __init__(self, looks_size: int) -> None:
-        super().__init__()
-        # Both are multiplied by 5, which lets them keep up with the layers at one learning rate.
-        self.log_scales = self.add_weight((8,), "zeros")
-        self.log_metric = self.add_weight((looks_size,), "zeros")
-        self.built = True
-
-    def call(self, votes: tf.Tensor, tracks: Tracks) -> Sighting:
-        """`votes` are (weight, place, looks), [B, cells, ...]."""
-        # They scale, in turn: the error of a vote's place, how well it must fit, how much the best
-        # vote stands out, how near it and how like it the others must be, the trust in their mean,
-        # how much known looks count, and the weight below which votes are doubted.
-        slack, fit, focus, tight, agree, trust, loyal, few = tf.unstack(tf.exp(5 * self.log_scales))
-        metric = 0.3 * tf.exp(5 * self.log_metric)
-        left, vote = tf.split(votes, [1, -1], -1)
-        left, found = left[..., 0], []
-
-        def distance(point: tf.Tensor, scales: tf.Tensor) -> tf.Tensor:
-            return tf.linalg.matvec(tf.math.squared_difference(vote, point), scales)
-
-        expected = tf.concat([tracks.place, tracks.looks], -1)
-        known = loyal * tracks.seen / (tracks.seen + 1)
-        strictness = tf.concat([0.5 / (tracks.place_variance + 0.1 * slack), known * metric], -1)
-        likeness = tf.concat([[3 * tight] * 2, metric], 0)[None]
-        turns = (tf.unstack(by_object, axis=1) for by_object in (expected, strictness))
-        for point, scales in zip(*turns, strict=True):
-            misfit = distance(point[:, None], scales)
-            merit = tf.math.log(left + 1e-6) - misfit / 2
-            best = tf.nn.softmax(6 * focus * merit)[:, None] @ vote
-            share = tf.sigmoid(5 * fit - misfit) * tf.sigmoid(4 * agree - distance(best, likeness))
-            claim, left = left * share, left * (1 - share)
-            weight = tf.reduce_sum(claim, 1, keepdims=True)[..., None]
-            found.append(tf.concat([weight, claim[:, None] @ vote / (weight + 1e-3)], -1))
-        weight, place, looks = tf.split(tf.concat(found, 1), [1, 2, -1], -1)
-        return Sighting(weight, place, looks, 20 * trust * weight**2 / (weight + few))
-
-
-class _Head(keras.layers.Layer):
+class Head(keras.layers.Layer):
     """Two layers over the last axis, whose output starts near zero."""
 
     def __init__(self, depth_in: int, width: int, depth_out: int, gain: float = 0.01) -> None:
@@ -96,10 +46,10 @@ class Tracker(keras.layers.Layer):
         self.objects, self.looks_size = config.objects, config.z_depth - MOTION_SIZE
         self._canvas_edge = 1 / config.crop_share
         self.claims = Claims(self.looks_size)
-        self.rebound, self.rebound_slopes = _Head(3, 32, 2), self.add_weight((3, 2), "zeros")
-        self.note = _Head(14 + _NOTES, 2 * _NOTES, 2 * _NOTES, gain=1)
-        self.correction = _Head(_NOTES, _NOTES, 4)
-        self.inertia = _Head(2 * self.looks_size + 2, 32, self.looks_size)
+        self.rebound, self.rebound_slopes = Head(3, 32, 2), self.add_weight((3, 2), "zeros")
+        self.note = Head(14 + _NOTES, 2 * _NOTES, 2 * _NOTES, gain=1)
+        self.correction = Head(_NOTES, _NOTES, 4)
+        self.inertia = Head(2 * self.looks_size + 2, 32, self.looks_size)
 
     def initial_state(self, batch: tf.Tensor | int) -> Memory:
         notes = tf.zeros([batch, self.objects, 2, _NOTES])
@@ -168,53 +118,3 @@ class Tracker(keras.layers.Layer):
             looks=tracks.looks + weight / (weight + inertia) * change,
             seen=tf.minimum(tracks.seen + weight, _MOST_SEEN),
         )
-
-
-class ObjectDraw(ConvDraw):
-    """ConvDRAW on a map of one cell for each object. Its posterior reads that object's votes."""
-
-    def __init__(self, config: TGQNConfig, tracker: Tracker) -> None:
-        looks = tracker.looks_size
-        super().__init__(config, 7 + looks, 12 + 2 * looks, h_depth=0)
-        # Private, so that a checkpoint holds the tracker's weights once.
-        self._dynamics, self._z_shape = tracker, (config.objects, config.z_depth)
-
-    def initial_z(self, batch: tf.Tensor | int) -> tf.Tensor:
-        return tf.zeros([batch, *self._z_shape])
-
-    def prior_drive(self, context: tf.Tensor, action: tf.Tensor) -> None:
-        return None
-
-    def posterior_drive(self, evidence: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
-        return self._dynamics.drive(evidence, action)
-
-    def draw(
-        self,
-        h: tf.Tensor | None,
-        noise: tf.Tensor,
-        prior_drive: tf.Tensor | None,
-        posterior_drive: tf.Tensor | None = None,
-        use_posterior: tf.Tensor | None = None,
-    ) -> Draw:
-        def as_cells(*parts: tf.Tensor) -> tf.Tensor:
-            rows = tf.concat(parts, -1)
-            return tf.reshape(rows, [-1, 1, 1, rows.shape[-1]])
-
-        tracks = Tracks.read(h)
-        spreads = map(scaled_log, (tracks.place_variance, tracks.velocity_variance))
-        known = [*spreads, 3 * tracks.velocity, tf.math.log1p(tracks.seen) / 2, tracks.looks]
-        if use_posterior is not None:
-            weight, place, looks, precision = self._dynamics.claims(posterior_drive, tracks)
-            gain = 1 - 1 / (1 + precision * tracks.place_variance)
-            surprise = gain * (place - tracks.place) * tf.math.rsqrt(tracks.place_variance + 1e-3)
-            news = [
-                surprise,
-                gain,
-                tf.math.log1p(weight) / 2,
-                tf.tanh(weight) * (looks - tracks.looks),
-            ]
-            posterior_drive = self.posterior.lstm.steady(as_cells(*known, *news))
-            use_posterior = tf.repeat(use_posterior, self._z_shape[0])
-        prior_drive = self.prior.lstm.steady(as_cells(*known))
-        draw = super().draw(None, as_cells(noise), prior_drive, posterior_drive, use_posterior)
-        return Draw(*(tf.reshape(part, [-1, self._z_shape[0], part.shape[-1]]) for part in draw))
