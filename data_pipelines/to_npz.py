@@ -11,6 +11,7 @@ import numpy as np
 from snp_cli.command import Command
 from snp_tf.support.files import new_folder
 from snp_tf.support.settings import Settings, setting
+from snp_tf.support.storage import naming
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +31,7 @@ def convert(given: dict[str, Any]) -> None:
     notes: dict[str, Any] = {
         name: text for name, text in data.manifest.model.items() if name == "camera_axes"
     }
-    with new_folder(options.output) as draft:
+    with new_folder(options.output) as draft, naming(options.output):
         for split in SPLITS:
             (draft / split).mkdir()
             for index, arrays in enumerate(stored_episodes(data, split).as_numpy_iterator()):

@@ -18,6 +18,7 @@ from data_pipelines.worlds import SPLITS
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import new_folder
 from snp_tf.support.frames import as_text
+from snp_tf.support.storage import naming
 
 # Training shuffles one shard at a time, in memory.
 _SHARD_BYTES = 2**25
@@ -75,11 +76,12 @@ class EpisodeWriter:
         self._fields, counts = fields, self._counts[split]
         if self._room[split] <= 0:
             self._closers[split].close()
-            file = tf.io.TFRecordWriter(str(self._folder / _name(split, len(counts))))
+            file = _shard_file(self._folder / _name(split, len(counts)))
             self._files[split] = self._closers[split].enter_context(file)
             self._room[split] = _SHARD_BYTES
             counts.append(0)
-        self._files[split].write(record := records.assemble(episode.features))
+        with naming(self._folder / _name(split, len(counts) - 1)):
+            self._files[split].write(record := records.assemble(episode.features))
         self._room[split] -= len(record)
         counts[-1] += 1
 
@@ -95,6 +97,18 @@ class EpisodeWriter:
         if self._fields["y"].dtype == "uint8" and self._fields["action"].bytes:
             model["action_sizes"] = as_text(size or 1 for size in self._largest_action)
         return Manifest(self._fields, shards, {}, model)
+
+
+@contextlib.contextmanager
+def _shard_file(path: Path) -> Iterator[tf.io.TFRecordWriter]:
+    """A full disk may show only on closing. The block's own errors are not blamed on the file."""
+    with naming(path):
+        file = tf.io.TFRecordWriter(str(path))
+    try:
+        yield file
+    finally:
+        with naming(path):
+            file.close()
 
 
 def _name(split: str, index: int) -> str:

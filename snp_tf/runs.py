@@ -39,11 +39,13 @@ class Run:
         self.step = 0
 
     @classmethod
-    def named(cls, name: PathLike) -> Self:
+    def is_pretrained(cls, name: PathLike) -> bool:
         """A string such as "shapes" is that pretrained model, unless it is a run folder here."""
-        if name in pretrained.NAMES and not cls(name).settings_path.exists():
-            return cls(pretrained.folder_of(str(name)))
-        return cls(name)
+        return name in pretrained.NAMES and not cls(name).settings_path.exists()
+
+    @classmethod
+    def named(cls, name: PathLike) -> Self:
+        return cls(pretrained.folder_of(str(name)) if cls.is_pretrained(name) else name)
 
     def read_settings(self) -> tuple[Config, dict[str, Any]]:
         """The model's config, and the settings that it was last trained with."""

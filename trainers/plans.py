@@ -52,15 +52,16 @@ def make_plan(
     run: Run, config_type: type[Config], given: dict, defaults: dict, follows: bool = False
 ) -> Plan:
     """Writes nothing. A worker that `follows` leaves any generating to the first."""
-    if given.get("data"):
-        given = given | {"data": str(Location(given["data"]).resolve())}
-    if given.get("start_from"):
-        given = given | {"start_from": str(Run.named(given["start_from"]).folder.resolve())}
+    # A run may be resumed from another folder, or with the package installed elsewhere.
+    paths = {name: Location(given[name]) for name in ("data", "start_from") if given.get(name)}
+    if Run.is_pretrained(given.get("start_from", "")):
+        del paths["start_from"]
+    given = given | {name: str(path.resolve()) for name, path in paths.items()}
     stored = _stored(run, config_type, given)
     values = defaults | stored | given
     settings, inherited = TrainingSettings.pick(values), {}
     if settings.start_from and not stored:
-        inherited = vars(_settings_of(Run(settings.start_from), config_type)[0])
+        inherited = vars(_settings_of(Run.named(settings.start_from), config_type)[0])
     if settings.data:
         data = open_set(settings.data)
     else:
