@@ -21,6 +21,8 @@ from snp_tf.support.storage import Location, Missing, PathLike, StorageError
 
 # The pieces of work that a shard is cut into.
 _GROUPS = 16
+# Past this, a follower writes the shard itself, lest it wait for ever on a dead machine.
+_PATIENCE_SECONDS = 120
 
 
 class GeneratedSet(EpisodeSet):
@@ -54,7 +56,8 @@ class GeneratedSet(EpisodeSet):
         path = super().path(shard)
         with self._lock:
             if shard in self._unwritten:
-                while self._follows and not path.exists():
+                deadline = time.monotonic() + _PATIENCE_SECONDS * self._follows
+                while time.monotonic() < deadline and not path.exists():
                     time.sleep(0.1)
                 if not path.exists():
                     self._write_or_remember(shard)

@@ -64,7 +64,7 @@ class Checkpoints:
                 print(f"{bad} is incomplete or damaged. Using {path.name}.", file=sys.stderr)
             return step
         # Otherwise, what is there is a first checkpoint that a kill has cut short.
-        if self.any_saved() or len(damaged) > 1:
+        if self.any_saved() or any(name.endswith(".index") for name in self.folder.names()):
             newest = damaged[0] if damaged else f"in {self.folder}"
             raise UserError(f"The checkpoint {newest} is missing or damaged, and none is whole.")
         return None

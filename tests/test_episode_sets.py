@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from data_pipelines import describe, generate
+from data_pipelines import describe, generate, generation
 from data_pipelines.episode_set import open_set
 from data_pipelines.generation import GeneratedSet
 from data_pipelines.reader import stored_episodes
@@ -84,6 +84,12 @@ def test_machines_share_a_set_by_ranges_of_shards(data, tmp_path, capsys):
     for part in ("3/3", "1/3"):
         generate.main([*flags, f"--part={part}"])
     assert contents(tmp_path / "shared") == contents(data)
+
+
+def test_a_follower_does_not_wait_for_ever(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(generation, "_PATIENCE_SECONDS", 0.2)
+    alone = GeneratedSet(tmp_path / "alone", WorldSettings(**SIZES), follows=True)
+    assert alone.path(alone.manifest.shards[1]).read_bytes() == (data / SHARD).read_bytes()
 
 
 def test_other_episodes_are_never_overwritten(data):

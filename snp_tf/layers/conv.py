@@ -86,11 +86,9 @@ class Conv(HoistingLayer):
     def _plan(self, side: int, in_bulk: bool) -> tiling.Plan | None:
         if not (tile := _tile_for(side / self.stride, in_bulk)):
             return None
-        return (
-            tiling.halving(side, tile)
-            if self.stride == 2
-            else tiling.same_size(side, tile, self.width)
-        )
+        if self.stride == 2:
+            return tiling.halving(side, tile)
+        return tiling.same_size(side, tile, self.width)
 
     def _convolve(self, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         if self.width > self.stride:

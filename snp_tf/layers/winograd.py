@@ -71,12 +71,8 @@ def _cut_transposed(x: tf.Tensor, plan: Plan) -> tf.Tensor:
 
 def _paste(y: tf.Tensor, plan: Plan) -> tf.Tensor:
     """[span * span, N * tiles * tiles, C] -> [N, side', side', C]."""
-    (tile, span), tiles, phases, depth = (
-        plan.paste.shape,
-        plan.cut.shape[1],
-        plan.phases,
-        y.shape[-1],
-    )
+    (tile, span), phases = plan.paste.shape, plan.phases
+    tiles, depth = plan.cut.shape[1], y.shape[-1]
     y = _multiply(plan.paste, y, [phases, span, -1])
     y = _multiply(plan.paste, y, [phases * tile * phases, span, -1])
     y = tf.reshape(y, [phases, tile, phases, tile, -1, tiles, depth])
@@ -85,12 +81,8 @@ def _paste(y: tf.Tensor, plan: Plan) -> tf.Tensor:
 
 
 def _paste_transposed(maps: tf.Tensor, plan: Plan) -> tf.Tensor:
-    tile, phases, (span, tiles, _), depth = (
-        len(plan.paste),
-        plan.phases,
-        plan.cut.shape,
-        maps.shape[-1],
-    )
+    tile, phases = len(plan.paste), plan.phases
+    (span, tiles, _), depth = plan.cut.shape, maps.shape[-1]
     y = tf.reshape(maps, [-1, tile, phases, tiles, tile, phases, depth])
     y = tf.transpose(y, [2, 1, 5, 4, 0, 3, 6])
     y = _multiply(plan.paste.T, y, [phases * tile * phases, tile, -1])
