@@ -2,7 +2,8 @@
 
     python -m benchmarks.kills [--kills=30] [--seed=0]
 
-A third of the kills come at any time, a third just as a write begins, and a third soon after.
+A third of the kills come just as a write begins, a third soon after, and a third at a random time
+up to then.
 """
 
 import contextlib
@@ -104,7 +105,7 @@ def _broken_and_unbroken(
 
 
 def training(folder: Path, options: Options, module: str = "trainers.tgqn") -> Outcome:
-    """Checkpoints fall between the lines of metrics, and the rate and the objective change."""
+    """Checkpoints fall between the lines of metrics, and the rate and the KL weight change."""
     steps = 12 * options.kills
     common = ["--preset=smoke", f"--steps={steps}", f"--decay_steps={steps}", "--log_every=2"]
     common += ["--checkpoint_every=3", "--optimizer=muon", f"--kl_ramp_steps={steps // 2}"]

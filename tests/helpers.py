@@ -2,6 +2,9 @@
 
 import dataclasses
 import hashlib
+import json
+import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -110,3 +113,12 @@ def assert_refused(command, arguments, cause, folder):
     assert "\n" not in message
     assert len(message.replace(str(folder), "")) < 250
     assert snapshot(folder) == before
+
+
+def logged(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def unpack_release(release, folder):
+    with tarfile.open(Path(__file__).with_name("stored") / f"{release}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")

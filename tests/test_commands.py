@@ -1,6 +1,5 @@
 """Training from the command line, resuming, and refusing."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from data_pipelines import generate
 from examples import animate, smooth
 from export import saved_model
-from tests.helpers import assert_refused, snapshot
+from tests.helpers import assert_refused, logged, snapshot
 from trainers import tgqn
 
 # Small, to trace quickly. 21 training episodes, so the 6 steps run into a second epoch.
@@ -41,17 +40,13 @@ def run(unbroken, tmp_path):
     return shutil.copytree(unbroken[0], tmp_path / "run")
 
 
-def metrics(folder):
-    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
-
-
 def test_a_run_folder_holds_metrics_events_and_pictures(unbroken):
     folder, _ = unbroken
-    assert [row["step"] for row in metrics(folder)] == [1, 2, 3, 4, 5, 6]
-    assert (np.diff([row["seconds"] for row in metrics(folder)]) > 0).all()
+    assert [row["step"] for row in logged(folder)] == [1, 2, 3, 4, 5, 6]
+    assert (np.diff([row["seconds"] for row in logged(folder)]) > 0).all()
     events = EventAccumulator(str(folder / "tensorboard")).Reload()
     losses = [tf.make_ndarray(event.tensor_proto) for event in events.Tensors("train/loss")]
-    np.testing.assert_allclose(losses, [row["loss"] for row in metrics(folder)], rtol=1e-6)
+    np.testing.assert_allclose(losses, [row["loss"] for row in logged(folder)], rtol=1e-6)
     pictures = events.Tensors("held_out/rollouts")
     assert [event.step for event in pictures] == [3, 6]
     # 4 context views, the truth and the prediction, by 6 steps.
@@ -79,7 +74,7 @@ def test_a_resumed_run_equals_an_unbroken_one(unbroken, run):
     assert len(names) > 100
     for name in names:
         np.testing.assert_array_equal(resumed.get_tensor(name), expected.get_tensor(name), name)
-    assert [row["loss"] for row in metrics(run)] == [row["loss"] for row in metrics(unbroken[0])]
+    assert [row["loss"] for row in logged(run)] == [row["loss"] for row in logged(unbroken[0])]
 
 
 def test_a_finished_run_is_left_alone(run, capsys):

@@ -24,7 +24,7 @@ from snp_tf.support import locks
 from snp_tf.support.errors import UserError
 from snp_tf.support.storage import Location
 from snp_tf.weights import named_weights
-from tests.helpers import assert_close, assert_refused, snapshot
+from tests.helpers import assert_close, assert_refused, logged, snapshot
 from trainers import loop, snp
 from trainers.learner import Learner
 
@@ -48,10 +48,6 @@ def run(unbroken, tmp_path):
 def weights(folder):
     model = Run(folder).load_model()[1]
     return np.concatenate([np.ravel(w) for _, w in sorted(named_weights(model).items())])
-
-
-def logged(folder):
-    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
 
 
 def wait_for(path, *processes):

@@ -6,7 +6,6 @@ import json
 import os
 import resource
 import signal
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +19,7 @@ from data_pipelines.reader import stored_episodes
 from snp_tf.configs import SNPConfig
 from snp_tf.runs import Run
 from snp_tf.support.errors import UserError
+from tests.helpers import unpack_release
 from trainers.evaluation.subjects import load_subjects
 from trainers.plans import make_plan
 
@@ -55,8 +55,7 @@ SETS = st.sampled_from(["0.5.0/run/data", "0.4.0/ragged"])
 def stored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
     for release in ("0.4.0", "0.5.0"):
-        with tarfile.open(Path(__file__).with_name("stored") / f"{release}.tar.xz") as archive:
-            archive.extractall(folder / release, filter="data")
+        unpack_release(release, folder / release)
     return folder
 
 

@@ -6,8 +6,6 @@ also has episodes of unequal lengths, and the run of a table.
 
 import io
 import json
-import tarfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,7 +20,7 @@ from export import writer
 from snp_tf import models
 from snp_tf.runs import Run
 from snp_tf.support.errors import UserError
-from tests.helpers import assert_close, random_episode
+from tests.helpers import assert_close, random_episode, unpack_release
 from trainers.cluster import Cluster
 from trainers.forecasting.forecaster import Forecaster
 from trainers.learner import Learner
@@ -33,8 +31,7 @@ RELEASES = ["0.1.0", "0.4.0", "0.5.0"]
 
 @pytest.fixture
 def stored(release, tmp_path):
-    with tarfile.open(Path(__file__).with_name("stored") / f"{release}.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    unpack_release(release, tmp_path)
     return tmp_path
 
 

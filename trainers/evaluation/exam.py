@@ -1,9 +1,9 @@
 """The episodes that all runs are scored on, and the regime that splits them."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,11 @@ from data_pipelines import reader
 from data_pipelines.episode_set import EpisodeSet, open_set
 from data_pipelines.generation import GeneratedSet
 from data_pipelines.regimes import SplitSettings
-from data_pipelines.worlds import WORLDS, WorldSettings
+from data_pipelines.worlds import WorldSettings
 from data_pipelines.worlds.base import World
 from snp_tf.support.errors import UserError
 from trainers.evaluation.settings import EvaluationSettings
-from trainers.evaluation.subjects import Subject
+from trainers.evaluation.subjects import Subject, is_built_in
 from trainers.fit import check_fit
 
 # The mean of more training episodes would hardly differ.
@@ -42,7 +42,7 @@ def set_exam(subjects: list[Subject], settings: EvaluationSettings, scratch: Pat
         raise UserError("--jitter_share is for fresh episodes, so it cannot go with --data.")
     if not settings.data:
         _shared(subjects, _world_of, "world", "--data")
-    if settings.data or not _is_built_in(first.source):
+    if settings.data or not is_built_in(first.source):
         data = open_set(settings.data or first.data)
     else:
         data = _fresh_episodes(first, split, settings, scratch / "test")
@@ -53,17 +53,13 @@ def set_exam(subjects: list[Subject], settings: EvaluationSettings, scratch: Pat
         raise UserError(f"The data in {data.folder} has no held-out episodes.")
     data.verify()
     source = data.manifest.source
-    world = WorldSettings.pick(source).make() if _is_built_in(source) else None
+    world = WorldSettings.pick(source).make() if is_built_in(source) else None
     mean_y = reader.mean_y(_training_set(first, scratch / "train"), _EPISODES_IN_MEAN)
     return Exam(data, min(stored, settings.episodes or stored), split, world, mean_y)
 
 
-def _is_built_in(source: Mapping[str, Any]) -> bool:
-    return source.get("world") in WORLDS
-
-
 def _world_of(subject: Subject) -> str:
-    if not _is_built_in(subject.source):
+    if not is_built_in(subject.source):
         return str(subject.data)
     world = WorldSettings.pick(subject.source)
     return " ".join([world.world, *(f"{name}={value}" for name, value in world.options.items())])
@@ -99,7 +95,7 @@ def _fresh_episodes(
 
 def _training_set(subject: Subject, folder: Path) -> EpisodeSet:
     """A built-in world's first episodes are made again, so that its data need not be at hand."""
-    if not _is_built_in(subject.source):
+    if not is_built_in(subject.source):
         return open_set(subject.data)
     world = WorldSettings.pick(subject.source)
     count = min(world.counts["train"], _EPISODES_IN_MEAN)

@@ -1,5 +1,6 @@
 """The runs that are being evaluated."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from data_pipelines.episode_set import read_manifest
@@ -31,6 +32,10 @@ class Subject(NamedTuple):
     length: int
 
 
+def is_built_in(source: Mapping[str, Any]) -> bool:
+    return source.get("world") in WORLDS
+
+
 def load_subjects(folders: list[str]) -> list[Subject]:
     """Each is named by its folder, or by its path where two folders share a name."""
     paths = [Location(folder).resolve() for folder in folders]
@@ -56,6 +61,6 @@ def _load(name: str, run: Run) -> Subject:
     trained_on = training.get("trained_on") or read_manifest(data).origin
     with blaming(run.settings_path):
         source, length = dict(trained_on["source"]), int(trained_on["length"])
-        if source.get("world") in WORLDS:
+        if is_built_in(source):
             WorldSettings.pick(source)
     return Subject(name, config, model, run.step, split, data, source, length)
