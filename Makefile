@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DEMO := runs/demo
+PYTEST := $(BIN)/python -m pytest --quiet --numprocesses=2 --dist=loadfile
 
-.PHONY: install lint test demo
+.PHONY: install lint test test-slow test-all demo
 
 install: .venv/installed
 
@@ -18,7 +19,12 @@ lint: install
 	$(BIN)/lint-imports
 
 test: install
-	$(BIN)/python -m pytest --quiet --numprocesses=2 --dist=loadfile
+	$(PYTEST) -m 'not slow'
+
+test-slow: install
+	$(PYTEST) -m slow
+
+test-all: test test-slow
 
 demo: install
 	$(BIN)/python -m data_pipelines.generate --world=color_shapes --episodes=6000 --length=10 --views=8 --image_size=32 --output=$(DEMO)/episodes

@@ -24,13 +24,13 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 
 import snp_tf
-from data_pipelines import reader
-from data_pipelines.generation import GeneratedSet
-from data_pipelines.regimes import SplitSettings
+from data_pipelines.episodes import reader
+from data_pipelines.episodes.generation import GeneratedSet
+from data_pipelines.episodes.regimes import SplitSettings
 from data_pipelines.worlds import WorldSettings
 from snp_tf.episode import Sets
 from snp_tf.inference.local import LocalPredictor
-from snp_tf.runs import Run
+from snp_tf.saving.runs import Run
 
 _FITTED_ON, _POINTS_A_STEP = 128, 25
 _ARGUMENTS = [tf.TensorSpec(shape, tf.float64) for shape in ([4], [None, 3], [None, 3])]

@@ -29,7 +29,7 @@ from snp_tf.support.settings import Settings, setting
 
 # Forks of one process that has imported TensorFlow start seconds sooner than new ones.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["snp_tf", "trainers.launch", "export.writer"])
+_FORKS.set_forkserver_preload(["snp_tf", "trainers.training.launch", "export.writer"])
 _TIMES = ("seconds", "step_seconds", "input_seconds")
 
 

@@ -47,18 +47,19 @@ def _operations(problem: str) -> int:
 
 
 def _prepared(name: str, scratch: Path) -> Callable[[], Any]:
-    from data_pipelines import generation, reader, regimes, worlds
-    from snp_tf import configs, models
+    from data_pipelines import worlds
+    from data_pipelines.episodes import generation, reader, regimes
     from snp_tf.inference.local import LocalPredictor
-    from trainers import cluster, learner, settings
+    from snp_tf.models import builders, configs
+    from trainers.training import cluster, learner, settings
 
     config = configs.TGQNConfig(canvas_feedback=False)
     if name == "rollout":
-        return time_python.reference_rollout(LocalPredictor(config, models.build(config)), 1)
+        return time_python.reference_rollout(LocalPredictor(config, builders.build(config)), 1)
     data = generation.GeneratedSet(scratch, worlds.WorldSettings(episodes=2, views=8))
     parts = list(reader.training_batches(data, regimes.SplitSettings(), 1, 0, 0, 1))
     training = settings.TrainingSettings(batch_size=1)
-    student = learner.Learner(lambda: models.build(config), training, cluster.Cluster().strategy)
+    student = learner.Learner(lambda: builders.build(config), training, cluster.Cluster().strategy)
     return lambda: student.update(parts)
 
 

@@ -109,7 +109,7 @@ def write(_: str, episodes: int) -> Work:
 
 def read(folder: str, episodes: int) -> Work:
     """As training does: shuffled, decoded and split."""
-    from data_pipelines import episode_set, reader, regimes
+    from data_pipelines.episodes import episode_set, reader, regimes
 
     data, split = episode_set.open_set(folder), regimes.SplitSettings()
     batches = reader.training_batches(data, split, min(episodes, 5), 0, 0, -(-episodes // 5))

@@ -28,8 +28,8 @@ class Options(Settings):
 
 def describe(given: dict[str, Any]) -> None:
     from data_pipelines.drawing import draw_cameras
-    from data_pipelines.episode_set import open_set
-    from data_pipelines.reader import stored_episodes
+    from data_pipelines.episodes.episode_set import open_set
+    from data_pipelines.episodes.reader import stored_episodes
 
     options = Options.pick(given)
     data = open_set(options.data)

@@ -32,7 +32,7 @@ class Options(Settings):
 
 
 def generate(given: dict[str, Any]) -> None:
-    from data_pipelines.generation import GeneratedSet
+    from data_pipelines.episodes.generation import GeneratedSet
 
     settings, options = WorldSettings.pick(given), Options.pick(given)
     data = GeneratedSet(options.output, settings, options.workers)

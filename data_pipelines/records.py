@@ -9,8 +9,8 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from data_pipelines.manifest import Field
-from data_pipelines.packing import compress
+from data_pipelines.episodes.manifest import Field
+from data_pipelines.episodes.packing import compress
 
 Arrays = dict[str, tf.Tensor]
 

@@ -21,8 +21,8 @@ class Options(Settings):
 
 
 def convert(given: dict[str, Any]) -> None:
-    from data_pipelines.episode_set import open_set
-    from data_pipelines.reader import stored_episodes
+    from data_pipelines.episodes.episode_set import open_set
+    from data_pipelines.episodes.reader import stored_episodes
     from data_pipelines.worlds import SPLITS
 
     options = Options.pick(given)

@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from data_pipelines import records
-from data_pipelines.manifest import FILE_NAME, Field, Manifest, Shard
-from data_pipelines.packing import Packed, pack
+from data_pipelines.episodes.manifest import FILE_NAME, Field, Manifest, Shard
+from data_pipelines.episodes.packing import Packed, pack
 from data_pipelines.poses import Survey
 from data_pipelines.worlds import SPLITS
 from snp_tf.support.errors import UserError

@@ -18,13 +18,13 @@ import_tensorflow_quietly()
 
 import tensorflow as tf
 
-from data_pipelines import reader
-from data_pipelines.episode_set import EpisodeSet, open_set
-from data_pipelines.regimes import SplitSettings
+from data_pipelines.episodes import reader
+from data_pipelines.episodes.episode_set import EpisodeSet, open_set
+from data_pipelines.episodes.regimes import SplitSettings
 from data_pipelines.worlds import WorldSettings
 from data_pipelines.worlds.color_shapes import ColorShapes
 from export.writer import load
-from snp_tf.metrics import Tally, Targets, real_only
+from snp_tf.inference.metrics import Tally, Targets, real_only
 from snp_tf.support.pictures import mosaic, to_bytes
 from snp_tf.support.settings import Settings, setting
 

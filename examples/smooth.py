@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import snp_tf
-from data_pipelines.regimes import SplitSettings
+from data_pipelines.episodes.regimes import SplitSettings
 from snp_cli.command import Command
 from snp_tf.support.settings import Settings, setting
 
@@ -23,9 +23,9 @@ class Options(Settings):
 
 
 def compare(given: dict[str, Any]) -> None:
-    from data_pipelines import reader
-    from data_pipelines.episode_set import open_set
-    from snp_tf.metrics import Targets, real_only
+    from data_pipelines.episodes import reader
+    from data_pipelines.episodes.episode_set import open_set
+    from snp_tf.inference.metrics import Targets, real_only
 
     options = Options.pick(given)
     model, data = snp_tf.load(options.workdir), open_set(options.data)

@@ -7,7 +7,7 @@ and says nothing of it. Later steps cannot change `mean`, but `state` must be th
 import tensorflow as tf
 
 from snp_tf.inference.guards import Tensors
-from snp_tf.shapes import sizes
+from snp_tf.ops.shapes import sizes
 
 
 def real_steps(inputs: Tensors) -> tf.Tensor:

@@ -22,7 +22,7 @@ class Options(Settings):
 
 def export(given: dict[str, Any]) -> None:
     from export import writer
-    from snp_tf.runs import TABLE_FILE, Run
+    from snp_tf.saving.runs import TABLE_FILE, Run
 
     options = Options.pick(given)
     if bool(options.workdir) == bool(options.pretrained):

@@ -21,7 +21,7 @@ class Options(Settings):
 
 
 def copy(given: dict[str, Any]) -> None:
-    from snp_tf.runs import Run
+    from snp_tf.saving.runs import Run
 
     options = Options.pick(given)
     run = Run(options.workdir)

@@ -9,8 +9,8 @@ import tensorflow as tf
 from export import warmup
 from export.description import describe
 from export.signatures import signatures
-from snp_tf.configs import Config
 from snp_tf.inference.functions import Functions
+from snp_tf.models.configs import Config
 from snp_tf.process import Process
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import new_folder, write_whole

@@ -20,6 +20,6 @@ def load(run: str | os.PathLike) -> "LocalPredictor":
     A string such as "shapes" is the pretrained model of that name, unless it is a run folder here.
     """
     from snp_tf.inference.local import LocalPredictor
-    from snp_tf.runs import Run
+    from snp_tf.saving.runs import Run
 
     return LocalPredictor(*Run.named(run).load_model())

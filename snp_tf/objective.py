@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from snp_tf.decoding import log_likelihood
 from snp_tf.episode import Episode, Points
-from snp_tf.layers.hoisting import hoisted
+from snp_tf.ops.decoding import log_likelihood
+from snp_tf.ops.hoisting import hoisted
+from snp_tf.ops.shapes import merge_time, repeat_rows, sizes
 from snp_tf.process import Drives, Process
-from snp_tf.shapes import merge_time, repeat_rows, sizes
 from snp_tf.support import seeds
 from snp_tf.support.seeds import Stream
 

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from snp_tf import gaussians
 from snp_tf.episode import Episode, Sets
-from snp_tf.looping import scan
+from snp_tf.ops import gaussians
+from snp_tf.ops.loops import scan
+from snp_tf.ops.shapes import merge_time, sizes, split_time
 from snp_tf.parts import Clock, Decoder, Draw, Dynamics, Encoder, Evidence, Latent
-from snp_tf.shapes import merge_time, sizes, split_time
 from snp_tf.support import seeds
 
 

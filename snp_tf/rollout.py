@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from snp_tf import gaussians
-from snp_tf.decoding import predict
 from snp_tf.episode import Sets
-from snp_tf.gradients import forward_only
-from snp_tf.layers.hoisting import hoisted
-from snp_tf.looping import scan
+from snp_tf.ops import gaussians
+from snp_tf.ops.decoding import predict
+from snp_tf.ops.gradients import forward_only
+from snp_tf.ops.hoisting import hoisted
+from snp_tf.ops.loops import scan
+from snp_tf.ops.shapes import merge_time, sizes, split_time
 from snp_tf.process import Process, State
-from snp_tf.shapes import merge_time, sizes, split_time
 from snp_tf.support import seeds
 
 

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from snp_tf import models
-from snp_tf.configs import SNPConfig, TGQNConfig
 from snp_tf.episode import Episode, Sets
-from snp_tf.weights import named_weights
+from snp_tf.models import builders
+from snp_tf.models.configs import SNPConfig, TGQNConfig
+from snp_tf.saving.weights import named_weights
 
 # Depths differ from one another, so that swapping two inputs cannot pass.
 TINY = TGQNConfig(
@@ -56,7 +56,7 @@ def tiny(**changes):
 
 def random_model(config, seed=0):
     """A model in which every weight matters, those that start at or near zero included."""
-    model, rng = models.build(config), np.random.default_rng(seed)
+    model, rng = builders.build(config), np.random.default_rng(seed)
     for name, weight in named_weights(model).items():
         scale = np.prod(weight.shape[:-1]) ** -0.5 if name.endswith("kernel") else 0.3
         weight.assign(rng.normal(0, scale, weight.shape))

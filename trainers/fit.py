@@ -1,7 +1,7 @@
 """Whether a model can read a set of episodes."""
 
-from data_pipelines.episode_set import EpisodeSet
-from snp_tf.configs import Config, TGQNConfig
+from data_pipelines.episodes.episode_set import EpisodeSet
+from snp_tf.models.configs import Config, TGQNConfig
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import describe_changes
 

@@ -28,7 +28,7 @@ class Files(Settings):
 
 def forecast(given: dict[str, Any]) -> None:
     from data_pipelines.tables.files import read_cells
-    from snp_tf.runs import TABLE_FILE
+    from snp_tf.saving.runs import TABLE_FILE
     from trainers.forecasting.forecaster import Forecaster
     from trainers.forecasting.history import History
     from trainers.forecasting.places import forecast_rows

@@ -9,12 +9,12 @@ with one flag a line. Later flags override earlier ones. A resumed run remembers
 import os
 from typing import Any
 
-from data_pipelines.regimes import SplitSettings
+from data_pipelines.episodes.regimes import SplitSettings
 from data_pipelines.worlds import WorldSettings
 from snp_cli.command import Command
-from snp_tf.configs import SNPConfig
+from snp_tf.models.configs import SNPConfig
 from trainers.presets import VECTOR_PRESETS
-from trainers.settings import Placement, TrainingSettings
+from trainers.training.settings import Placement, TrainingSettings
 
 GROUPS = [Placement, TrainingSettings, SplitSettings, SNPConfig, WorldSettings]
 # The paper's settings for regression, where they differ from those for scenes.
@@ -33,7 +33,7 @@ DEFAULTS = {
 
 
 def train(given: dict[str, Any]) -> None:
-    from trainers.launch import launch
+    from trainers.training.launch import launch
 
     launch(SNPConfig, given, DEFAULTS)
 

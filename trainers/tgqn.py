@@ -8,18 +8,18 @@ with one flag a line. Later flags override earlier ones. A resumed run remembers
 
 from typing import Any
 
-from data_pipelines.regimes import SplitSettings
+from data_pipelines.episodes.regimes import SplitSettings
 from data_pipelines.worlds import WorldSettings
 from snp_cli.command import Command
-from snp_tf.configs import TGQNConfig
+from snp_tf.models.configs import TGQNConfig
 from trainers.presets import SCENE_PRESETS
-from trainers.settings import Placement, TrainingSettings
+from trainers.training.settings import Placement, TrainingSettings
 
 GROUPS = [Placement, TrainingSettings, SplitSettings, TGQNConfig, WorldSettings]
 
 
 def train(given: dict[str, Any]) -> None:
-    from trainers.launch import launch
+    from trainers.training.launch import launch
 
     launch(TGQNConfig, given, defaults={})
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
+from data_pipelines.episodes.packing import Packed, pack
 from data_pipelines.importing.recordings import Frame, Lens
 from data_pipelines.importing.settings import ImportSettings
-from data_pipelines.packing import Packed, pack
 from snp_tf.support.errors import UserError
 
 MOST_PIXELS = 64 * 10**6

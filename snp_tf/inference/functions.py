@@ -7,17 +7,18 @@ from typing import Any
 
 import tensorflow as tf
 
-from snp_tf import gaussians, rollout
-from snp_tf.configs import Config, SNPConfig
+from snp_tf import rollout
 from snp_tf.episode import Sets
-from snp_tf.gradients import forward_only
 from snp_tf.inference import guards
 from snp_tf.inference.guards import Axes, Spec, Tensors
+from snp_tf.inference.smoothing import smooth
 from snp_tf.inference.states import States
-from snp_tf.layers.hoisting import hoisted, substituted
+from snp_tf.models.configs import Config, SNPConfig
+from snp_tf.ops import gaussians
+from snp_tf.ops.gradients import forward_only
+from snp_tf.ops.hoisting import hoisted, substituted
+from snp_tf.ops.shapes import sizes
 from snp_tf.process import Process
-from snp_tf.shapes import sizes
-from snp_tf.smoothing import smooth
 
 _MOST_PROPOSALS = 2**16
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from snp_tf.configs import Config
 from snp_tf.inference import arrays
 from snp_tf.inference.functions import Functions
 from snp_tf.inference.predictor import Arrays, Prediction, Predictor
 from snp_tf.layers import sums
+from snp_tf.models.configs import Config
 from snp_tf.process import Process
 from snp_tf.support.errors import UserError, refusal
 

@@ -5,11 +5,11 @@ import zlib
 import tensorflow as tf
 
 from snp_tf.inference.guards import require
+from snp_tf.ops.shapes import sizes
 from snp_tf.process import Process
 from snp_tf.rollout import Belief, begin
-from snp_tf.shapes import sizes
+from snp_tf.saving.weights import named_weights
 from snp_tf.support.settings import LARGEST_INTEGER
-from snp_tf.weights import named_weights
 
 # The seed, the steps taken and the model's fingerprint, in halves that float32 and JSON keep exact.
 _HALVES = 8

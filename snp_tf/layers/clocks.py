@@ -6,8 +6,8 @@ import keras
 import tensorflow as tf
 
 from snp_tf.layers.lstm import LSTM, LSTMState
-from snp_tf.looping import scan
-from snp_tf.shapes import sizes
+from snp_tf.ops.loops import scan
+from snp_tf.ops.shapes import sizes
 
 
 class NoClock(keras.layers.Layer):

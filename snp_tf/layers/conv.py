@@ -7,9 +7,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from snp_tf.layers import precision, tiling, winograd
-from snp_tf.layers.hoisting import HoistingLayer
-from snp_tf.shapes import sizes
+from snp_tf.ops import precision, tiling, winograd
+from snp_tf.ops.hoisting import HoistingLayer
+from snp_tf.ops.shapes import sizes
 
 # Strided convolutions to or from so few channels, such as a picture's, gain nothing from tiling.
 _THIN = 8

@@ -7,14 +7,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from snp_tf import gaussians
-from snp_tf.configs import TGQNConfig
 from snp_tf.layers.conv import Conv, append
 from snp_tf.layers.conv_lstm import ConvLSTM
-from snp_tf.layers.hoisting import HoistingLayer
 from snp_tf.layers.lstm import LSTMState, update
+from snp_tf.models.configs import TGQNConfig
+from snp_tf.ops import gaussians
+from snp_tf.ops.hoisting import HoistingLayer
+from snp_tf.ops.shapes import repeat_rows
 from snp_tf.parts import Draw
-from snp_tf.shapes import repeat_rows
 
 
 class _Chain(keras.layers.Layer):

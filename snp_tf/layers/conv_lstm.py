@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from snp_tf.layers.conv import Conv
 from snp_tf.layers.lstm import LSTMState, remembering_bias, update
-from snp_tf.shapes import repeat_rows
+from snp_tf.ops.shapes import repeat_rows
 
 
 class ConvLSTM(keras.layers.Layer):

@@ -5,7 +5,7 @@ import itertools
 import keras
 import tensorflow as tf
 
-from snp_tf.layers import precision
+from snp_tf.ops import precision
 
 
 class Dense(keras.layers.Layer):

@@ -6,10 +6,10 @@ import keras
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from snp_tf import gaussians
 from snp_tf.layers.dense import Dense, Hidden
 from snp_tf.layers.lstm import LSTM, LSTMState
 from snp_tf.layers.set_mlp import POINTS_PER_CHUNK, average
+from snp_tf.ops import gaussians
 from snp_tf.parts import Draw
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import keras
 import tensorflow as tf
 
-from snp_tf.shapes import sizes
+from snp_tf.ops.shapes import sizes
 
 
 class RunningSum(keras.layers.Layer):

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from data_pipelines.worlds.base import SceneWorld
 from snp_tf.episode import Sets
-from snp_tf.metrics import Targets
+from snp_tf.inference.metrics import Targets
 from trainers.evaluation.exam import Exam
 
 

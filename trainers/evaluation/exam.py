@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipelines import reader
-from data_pipelines.episode_set import EpisodeSet, open_set
-from data_pipelines.generation import GeneratedSet
-from data_pipelines.regimes import SplitSettings
+from data_pipelines.episodes import reader
+from data_pipelines.episodes.episode_set import EpisodeSet, open_set
+from data_pipelines.episodes.generation import GeneratedSet
+from data_pipelines.episodes.regimes import SplitSettings
 from data_pipelines.worlds import WorldSettings
 from data_pipelines.worlds.base import World
 from snp_tf.support.errors import UserError

@@ -5,7 +5,7 @@ import numpy as np
 from data_pipelines.scripts import Script
 from data_pipelines.worlds.base import PALETTE, palette_index
 from data_pipelines.worlds.solids import ColorCube, Scene
-from snp_tf.metrics import Tally
+from snp_tf.inference.metrics import Tally
 from snp_tf.process import Process
 from trainers.evaluation.imagining import Imaginer
 

@@ -7,9 +7,9 @@ import tensorflow as tf
 
 from data_pipelines.scripts import Staging
 from snp_tf.episode import Sets
+from snp_tf.ops.shapes import repeat_rows
 from snp_tf.process import Process
 from snp_tf.rollout import rollout
-from snp_tf.shapes import repeat_rows
 
 
 class Imaginer:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipelines import reader
+from data_pipelines.episodes import reader
 from data_pipelines.worlds import WorldSettings
 from data_pipelines.worlds.base import SceneWorld, palette_index
 from data_pipelines.worlds.solids import ColorCube
 from snp_cli.progress import progress_bar
-from snp_tf.metrics import Tally, Targets
-from snp_tf.scoring import Scorer
+from snp_tf.inference.metrics import Tally, Targets
+from snp_tf.inference.scoring import Scorer
 from trainers.evaluation.baselines import predict_baselines
 from trainers.evaluation.exam import Exam
 from trainers.evaluation.hidden_face import measure_hidden_face

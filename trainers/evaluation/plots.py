@@ -9,14 +9,14 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from data_pipelines import reader
+from data_pipelines.episodes import reader
+from snp_tf.ops.shapes import repeat_rows
 from snp_tf.rollout import rollout
-from snp_tf.shapes import repeat_rows
 from snp_tf.support.pictures import mosaic
 from trainers.evaluation.exam import Exam
 from trainers.evaluation.subjects import Subject
 from trainers.pages import Figure, literal_text, png
-from trainers.preview import Preview
+from trainers.training.preview import Preview
 
 _PLOTTED = ["nll", "sequence_nll", "relative_mse", "recall_mse", "psnr", "rmse", "coverage_90"]
 _CURVE_SAMPLES = 40

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from data_pipelines.regimes import REGIME_CHOICES
+from data_pipelines.episodes.regimes import REGIME_CHOICES
 from snp_tf.support.pretrained import NAMES
 from snp_tf.support.settings import Settings, setting
 

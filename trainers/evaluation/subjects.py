@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from data_pipelines.episode_set import read_manifest
-from data_pipelines.regimes import SplitSettings
+from data_pipelines.episodes.episode_set import read_manifest
+from data_pipelines.episodes.regimes import SplitSettings
 from data_pipelines.worlds import WORLDS, WorldSettings
-from snp_tf.configs import Config
+from snp_tf.models.configs import Config
 from snp_tf.process import Process
-from snp_tf.runs import TABLE_FILE, Run
+from snp_tf.saving.runs import TABLE_FILE, Run
 from snp_tf.support.errors import UserError
 from snp_tf.support.formats import blaming
 from snp_tf.support.storage import Location

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from snp_tf.metrics import Tally
+from snp_tf.inference.metrics import Tally
 from snp_tf.support.formats import Format
 from trainers.evaluation.exam import Exam
 from trainers.evaluation.hidden_face import MEANINGS

@@ -6,17 +6,17 @@ from typing import cast
 import numpy as np
 import tensorflow as tf
 
-from data_pipelines.reader import Batch
+from data_pipelines.episodes.reader import Batch
 from snp_cli.progress import progress_bar
 from snp_tf import objective
-from snp_tf.configs import SNPConfig
-from snp_tf.layers.kalman.adapt import adapt
-from snp_tf.layers.kalman.process import Kalman
+from snp_tf.models.configs import SNPConfig
+from snp_tf.models.kalman.adapt import adapt
+from snp_tf.models.kalman.process import Kalman
 from trainers.forecasting.settings import FitSettings
 from trainers.forecasting.steps import Steps
 from trainers.forecasting.windows import draw_windows
-from trainers.learner import Learner
-from trainers.settings import TrainingSettings
+from trainers.training.learner import Learner
+from trainers.training.settings import TrainingSettings
 
 MOST_ANCHORS = 128
 _HELD_BACK_SHARE = 0.15

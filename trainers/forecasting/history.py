@@ -13,7 +13,7 @@ from data_pipelines.tables.calendars import Calendar
 from data_pipelines.tables.layout import Layout
 from data_pipelines.tables.places import Axis
 from data_pipelines.tables.readings import Columns, tidy
-from snp_tf.runs import TABLE_FILE
+from snp_tf.saving.runs import TABLE_FILE
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import write_whole
 from snp_tf.support.formats import Format

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from snp_tf import gaussians
 from snp_tf.episode import Sets
-from snp_tf.layers.hoisting import hoisted
-from snp_tf.layers.kalman.filter import Memory
-from snp_tf.layers.kalman.process import Kalman
-from snp_tf.looping import scan
+from snp_tf.models.kalman.filter import Memory
+from snp_tf.models.kalman.process import Kalman
+from snp_tf.ops import gaussians
+from snp_tf.ops.hoisting import hoisted
+from snp_tf.ops.loops import scan
 from trainers.forecasting.steps import Steps
 
 QUANTILES = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}

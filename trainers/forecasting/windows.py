@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from data_pipelines.reader import Batch
+from data_pipelines.episodes.reader import Batch
 from snp_tf.episode import Episode
 from trainers.forecasting.steps import Steps
 

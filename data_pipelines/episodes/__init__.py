@@ -1,0 +1,1 @@
+"""The stored form of episodes, and the pipelines that read them."""

@@ -1,0 +1,166 @@
+"""Monte Carlo scores of a model on a batch. Samples run in turn, so memory is flat in K."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from snp_tf.episode import Episode, Sets
+from snp_tf.inference.metrics import Tally, Targets
+from snp_tf.ops.decoding import predict
+from snp_tf.ops.gradients import forward_only
+from snp_tf.ops.hoisting import hoisted
+from snp_tf.ops.loops import scan
+from snp_tf.process import Drives, Process, State
+from snp_tf.support import seeds
+from snp_tf.support.seeds import Stream
+
+Sample = dict[str, np.ndarray]
+
+
+class Scores(NamedTuple):
+    """Tallies by name, and the means at the packed targets of one prior rollout and of all K."""
+
+    tallies: dict[str, Tally]
+    one_rollout: np.ndarray
+    mean_of_rollouts: np.ndarray
+
+
+class Observed(NamedTuple):
+    """A batch, encoded. `blind` are the drives of the same episodes without any context."""
+
+    drives: Drives
+    blind: Drives
+    target: Sets
+    seed: tf.Tensor
+
+
+class Scorer:
+    """Scores batches from `samples` rollouts of the prior, and as many of the posterior."""
+
+    def __init__(self, model: Process, samples: int) -> None:
+        self.model, self.samples = model, samples
+        self._observe, self._sample, self._withheld = (
+            tf.function(function, autograph=False)
+            for function in (self._trace_observe, self._trace_sample, self._trace_withheld)
+        )
+
+    def __call__(self, episode: Episode, seed: tf.Tensor) -> Scores:
+        targets = Targets(episode.target)
+        with forward_only():
+            observed = self._observe(episode, seed)
+            tallies, first, mean = predictive_scores(self._draw(observed, guided=False), targets)
+            tallies |= sequence_scores(self._draw(observed, guided=True), targets)
+            withheld = self._withheld(observed).numpy()
+        given = episode.context.count.numpy() > 0
+        without, with_context = (given * targets.mse(y).amount for y in (withheld, first))
+        return Scores(
+            tallies | {"context_gain": Tally(without - with_context, without)}, first, mean
+        )
+
+    def _draw(self, observed: Observed, guided: bool) -> Iterator[Sample]:
+        for k in range(self.samples):
+            sample = self._sample(observed, tf.constant(k), guided)
+            yield {name: values.numpy() for name, values in sample.items()}
+
+    def _trace_observe(self, episode: Episode, seed: tf.Tensor) -> Observed:
+        with hoisted(self.model):
+            context, target, action = self.model.stamped(episode)
+            blind = self.model.observe(context._replace(count=0 * context.count), action)
+            return Observed(self.model.observe(context, action, target), blind, target, seed)
+
+    def _noise(self, observed: Observed, k: tf.Tensor | int) -> tf.Tensor:
+        keys, length = seeds.derive(observed.seed, Stream.SAMPLES - k), observed.target.x.shape[1]
+        return self.model.draw_noise(keys, length)
+
+    def _trace_sample(self, observed: Observed, k: tf.Tensor, guided: bool) -> dict:
+        drives = observed.drives if guided else observed.drives._replace(posterior=None)
+        use_posterior = tf.ones_like(observed.target.count, tf.bool) if guided else None
+        x, y, owner = observed.target.packed()
+        with hoisted(self.model):
+            path = self.model.unroll(drives, self._noise(observed, k), use_posterior)
+            sample = predict(self.model.decoder, path.h, path.z, x, owner, y)
+        if guided:
+            return {"log_prob": sample["log_prob"], "kl": path.kl(), "log_ratio": path.log_ratio()}
+        return sample
+
+    def _trace_withheld(self, observed: Observed) -> tf.Tensor:
+        """What the first prior rollout would predict at each step, denied that step's context."""
+        model, (x, _, owner) = self.model, observed.target.packed()
+
+        def advance(state: State, now: tuple) -> tuple:
+            drives, blind, noise = now
+            _, h, draw = model.step(state, blind, noise)
+            return model.step(state, drives, noise)[0], [h, draw.z]
+
+        inputs = observed.drives._replace(posterior=None), observed.blind, self._noise(observed, 0)
+        with hoisted(model):
+            _, (h, z) = scan(advance, model.initial_state(observed.seed.shape[0]), inputs, 2)
+            return predict(model.decoder, h, z, x, owner)["mean"]
+
+
+def predictive_scores(samples: Iterator[Sample], targets: Targets) -> Scores:
+    """Scores of the mixture of K prior rollouts. nll = -log mean_k p(y | x, z^k), for each target.
+
+    For vectors, CRPS = E|Y - y| - E|Y - Y'| / 2, with Y and Y' from two different rollouts, and
+    the 90% interval covers y if the mixture's CDF there is between 0.05 and 0.95.
+    """
+    sums: dict[str, np.ndarray] = {}
+    first, count = next(samples), 0
+    log_total, previous = np.full(len(targets.y), -np.inf), None
+    for sample in itertools.chain([first], samples):
+        log_total, count = np.logaddexp(log_total, sample["log_prob"]), count + 1
+        terms = {"mean": sample["mean"]} | _vector_terms(sample, previous, targets.y)
+        sums |= {name: sums.get(name, 0.0) + term for name, term in terms.items()}
+        previous = sample
+    tallies = {"nll": targets.average(math.log(count) - log_total)}
+    if "cdf" in sums:
+        tallies["crps"] = targets.average(sums["miss"] / count - sums["spread"] / (count - 1) / 2)
+        tallies["coverage_90"] = targets.average(abs(sums["cdf"] / count - 0.5) <= 0.45)
+    return Scores(tallies, first["mean"], sums["mean"] / count)
+
+
+def sequence_scores(samples: Iterator[Sample], targets: Targets) -> dict[str, Tally]:
+    """Scores from K posterior rollouts, in nats per target. With the importance weights
+
+    w_t^k = prod_{s <= t} p(y_s | z_s^k) p(z_s^k | z_{<s}^k) / q(z_s^k | z_{<s}^k),
+
+    log mean_k w_t^k estimates log p(y_{<=t}), and step t's sequence_nll is its fall from t - 1.
+    """
+    log_total, count = np.full(targets.count.shape, -np.inf), 0
+    reconstruction, kl = np.zeros((2, *targets.count.shape))
+    for sample in samples:
+        log_likelihood = targets.total(sample["log_prob"])
+        log_total = np.logaddexp(log_total, np.cumsum(log_likelihood + sample["log_ratio"], 1))
+        reconstruction, kl, count = reconstruction - log_likelihood, kl + sample["kl"], count + 1
+    amounts = {
+        "sequence_nll": -np.diff(log_total - math.log(count), prepend=0.0),
+        "elbo": -(reconstruction + kl) / count,
+        "reconstruction": reconstruction / count,
+        "kl": kl / count,
+    }
+    return {name: Tally(amount, targets.count) for name, amount in amounts.items()}
+
+
+def _vector_terms(sample: Sample, previous: Sample | None, y: np.ndarray) -> Sample:
+    if "stddev" not in sample:
+        return {}
+    mean, stddev = sample["mean"], sample["stddev"]
+    terms = {"cdf": _normal_cdf((y - mean) / stddev), "miss": _folded(mean - y, stddev)}
+    if previous:
+        terms["spread"] = _folded(mean - previous["mean"], np.hypot(stddev, previous["stddev"]))
+    return terms
+
+
+def _folded(mean: np.ndarray, stddev: np.ndarray) -> np.ndarray:
+    """E|X| for a normal X."""
+    ratio = mean / stddev
+    density = np.exp(-0.5 * ratio**2) / math.sqrt(2 * math.pi)
+    return 2 * stddev * density + mean * (2 * _normal_cdf(ratio) - 1)
+
+
+def _normal_cdf(values: np.ndarray) -> np.ndarray:
+    return 0.5 * tf.math.erfc(-values / math.sqrt(2)).numpy()

@@ -1,1 +1,0 @@
-"""World-aligned parts of the TGQN: the camera's geometry is given, and the code is a map."""

@@ -1,0 +1,64 @@
+"""Encoders that embed each point on its own, run over padded sets in bounded memory."""
+
+import keras
+import tensorflow as tf
+
+from snp_tf.episode import Points, Sets
+from snp_tf.ops import chunking
+from snp_tf.ops.gradients import with_gradient
+from snp_tf.ops.hoisting import hoisted, substituted
+from snp_tf.ops.shapes import sizes
+
+# About 4 GiB of the Tower's activations on a CPU.
+_CHUNKS_KEPT = 16
+
+
+class PointEncoder(keras.layers.Layer):
+    """An `Encoder` that embeds `chunk_size` points at a time. Padding is never embedded."""
+
+    embedding_shape: tuple[int, ...]
+    chunk_size: int
+
+    def embed(self, points: Points) -> tf.Tensor:
+        """[P, ...]: what each point adds to its set's sum."""
+        raise NotImplementedError
+
+    def total(self, sets: Sets) -> tf.Tensor:
+        return _sum_embeddings(self, sets)
+
+
+def _sum_embeddings(encoder: PointEncoder, sets: Sets) -> tf.Tensor:
+    """If the batch is too large to keep its activations, the gradient embeds each chunk again."""
+    points, (batch, length) = sets.packed(), sizes(sets.count)
+    slots, size = sets.x.shape[:3].num_elements(), tf.size(points.owner)
+
+    if slots is not None and slots <= encoder.chunk_size:
+        # One chunk needs no loop, and then runs beside the other sets' work.
+        rows, shape = batch * length, encoder.embedding_shape
+        points = chunking.rounded_up(points, owner=rows)
+        total = tf.math.segment_sum(encoder.embed(points), points.owner)
+        total = tf.pad(total, [[0, rows + 1 - tf.shape(total)[0]]] + [[0, 0]] * len(shape))
+        return tf.reshape(tf.split(total, [rows, 1])[0], [rows, *shape])
+
+    def embed(part: slice) -> tf.Tensor:
+        return encoder.embed(Points(*(field[part] for field in points)))
+
+    def add_chunk(total: tf.Tensor, part: slice) -> tf.Tensor:
+        return tf.tensor_scatter_nd_add(total, points.owner[part, None], embed(part))
+
+    def pull_back(upstream: tf.Tensor) -> list[tf.Tensor]:
+        def terms_of(part: slice) -> tf.Tensor:
+            product = embed(part) * tf.gather(upstream, points.owner[part])
+            return tf.reduce_sum(product, list(range(1, len(product.shape))))
+
+        with substituted(derived):
+            return chunking.sum_slopes(terms_of, sources, size, encoder.chunk_size)[1]
+
+    with hoisted(encoder) as derived:
+        zeros = tf.zeros([batch * length, *encoder.embedding_shape])
+        total = chunking.fold(add_chunk, zeros, size, encoder.chunk_size)
+    if slots is not None and slots <= _CHUNKS_KEPT * encoder.chunk_size:
+        return total
+    # A time code in x may be learned.
+    sources = [points.x, *chunking.weight_sources(encoder, derived)]
+    return with_gradient(total, sources, pull_back)

@@ -1,0 +1,1 @@
+"""The objects design: a tracker for a few things on a flat canvas."""

@@ -1,0 +1,42 @@
+"""The Tower encoder of Generative Query Networks."""
+
+import tensorflow as tf
+
+from snp_tf.episode import Points
+from snp_tf.layers.conv import Conv, append, views_per_chunk
+from snp_tf.layers.encoding import PointEncoder
+from snp_tf.models.configs import TGQNConfig
+
+
+class Tower(PointEncoder):
+    """An `Encoder` of views: code = offset + sum_i tower(image_i, viewpoint_i).
+
+    Images are [P, side, side, 3] and codes [rows, side / 4, side / 4, depth].
+    """
+
+    def __init__(self, config: TGQNConfig, x_size: int, learned_offset: bool) -> None:
+        super().__init__()
+        self.config, side, depth = config, config.image_size, config.tower_depth
+        half, grid, narrow = side // 2, side // 4, depth // 2
+        self.stem = Conv(side, 3, depth, 2, stride=2)
+        self.image_skip = Conv(half, depth, depth, 2, stride=2)
+        self.image_inner = Conv(half, depth, narrow, 3, in_bulk=True)
+        self.image_outer = Conv(half, narrow, depth, 2, stride=2)
+        # The second block's skip and the start of its long branch read the same maps.
+        self.view_branches = Conv(grid, depth + x_size, depth + narrow, 3, in_bulk=True)
+        self.view_outer = Conv(grid, narrow, depth, 3, in_bulk=True)
+        self.mix = Conv(grid, depth, depth, 1)
+        self.offset = self.add_weight((1, grid, grid, depth), "zeros") if learned_offset else 0.0
+        self.embedding_shape = (grid, grid, depth)
+        self.chunk_size = views_per_chunk(half * half * depth // 2)
+
+    def embed(self, points: Points) -> tf.Tensor:
+        relu = tf.nn.relu
+        maps = relu(self.stem(points.y - self.config.background))
+        maps = relu(self.image_skip(maps)) + relu(self.image_outer(relu(self.image_inner(maps))))
+        branches = relu(self.view_branches(append(maps, self.config.centred(points.x))))
+        skip, inner = tf.split(branches, [maps.shape[-1], -1], axis=-1)
+        return relu(self.mix(skip + relu(self.view_outer(inner))))
+
+    def pool(self, total: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+        return total + self.offset

@@ -1,0 +1,1 @@
+"""Tensor operations without weights: fast convolutions, loops, chunks and gradients."""

@@ -1,0 +1,86 @@
+"""Runs a decoder over the queries of a trajectory, in bounded memory."""
+
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+from snp_tf.episode import Points
+from snp_tf.ops import chunking
+from snp_tf.ops.gradients import with_gradient
+from snp_tf.ops.hoisting import hoisted
+from snp_tf.ops.shapes import merge_time
+from snp_tf.parts import Decoder, Guessed
+
+
+def predict(
+    decoder: Decoder,
+    h: tf.Tensor,
+    z: tf.Tensor,
+    x: tf.Tensor,
+    owner: tf.Tensor,
+    y: tf.Tensor | None = None,
+) -> dict[str, tf.Tensor]:
+    """p(y | x, h, z) at packed queries: its "mean", for vectors its "stddev", and y's "log_prob".
+
+    h and z are [B, T, ...], and x, owner and any y are as in `Points`.
+    """
+    h, z, size = merge_time(h), merge_time(z), tf.size(owner)
+    moments = ["mean", "stddev"] if len(decoder.y_shape) == 1 else ["mean"]
+    blank = {name: tf.zeros([size, *decoder.y_shape]) for name in moments}
+    if y is not None:
+        blank["log_prob"] = tf.zeros([size])
+
+    def write(results: dict[str, tf.Tensor], part: slice) -> dict[str, tf.Tensor]:
+        distribution = _decode(decoder, h, z, x[part], owner[part])
+        new = {name: getattr(distribution, name)() for name in moments}
+        if y is not None:
+            new["log_prob"] = distribution.log_prob(y[part])
+        places = tf.range(part.start, part.stop)[:, None]
+        return {name: tf.tensor_scatter_nd_update(results[name], places, new[name]) for name in new}
+
+    return chunking.fold(write, blank, size, decoder.chunk_size)
+
+
+def log_likelihood(
+    decoder: Decoder,
+    h: tf.Tensor,
+    z: tf.Tensor,
+    targets: Points,
+    learned_x: bool,
+    as_gaussian: bool = False,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns sum_i log p(y_i | x_i, h, z), which has a gradient, and its terms, which have none.
+
+    h and z are [B, T, ...]. The gradient reaches x only if it is `learned_x`. With `as_gaussian`,
+    p is the Gaussian that has the decoder's mean and variance. Without it, the score of any guesses
+    is added.
+    """
+    h, z = merge_time(h), merge_time(z)
+
+    def terms_of(part: slice) -> tf.Tensor:
+        points = Points(*(field[part] for field in targets))
+        x, y, owner = chunking.rounded_up(points, points.owner[-1])
+        p, guesses = _decode(decoder, h, z, x, owner), 0.0
+        if isinstance(p, Guessed):
+            p, guesses = p.known, 0.0 if as_gaussian else p.score(y)
+        if as_gaussian:
+            p = p.copy(distribution=tfp.distributions.Normal(p.mean(), p.stddev()))
+        return (p.log_prob(y) + guesses)[: part.stop - part.start]
+
+    with hoisted(decoder) as derived:
+        inputs, size = [h, z, targets.x] if learned_x else [h, z], tf.size(targets.owner)
+        sources = inputs + chunking.weight_sources(decoder, derived)
+        terms, slopes = chunking.sum_slopes(terms_of, sources, size, decoder.chunk_size)
+    total = with_gradient(
+        tf.reduce_sum(terms),
+        sources,
+        lambda upstream: [tf.cast(upstream, s.dtype) * s for s in slopes],
+    )
+    return total, terms
+
+
+def _decode(
+    decoder: Decoder, h: tf.Tensor, z: tf.Tensor, x: tf.Tensor, owner: tf.Tensor
+) -> tfp.distributions.Distribution | Guessed:
+    """Hands the decoder only the scenes that these queries are about."""
+    scenes, local_owner = tf.unique(owner)
+    return decoder.decode(tf.gather(h, scenes), tf.gather(z, scenes), x, local_owner)

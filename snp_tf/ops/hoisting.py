@@ -1,0 +1,48 @@
+"""Computes what depends on the weights alone once, outside the loops that use it."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import keras
+
+from snp_tf.saving.weights import named_layers
+
+_VALUES: contextvars.ContextVar[Mapping["HoistingLayer", Any]] = contextvars.ContextVar("hoisted")
+
+
+class HoistingLayer(keras.layers.Layer):
+    """A layer with tensors that are costly functions of its weights, like transformed kernels."""
+
+    def derive(self) -> Any:
+        """Computes those tensors, as any nest."""
+        raise NotImplementedError
+
+    def derived(self) -> Any:
+        """The enclosing `hoisted` block's tensors, or fresh ones outside any."""
+        values = _VALUES.get({})
+        return values[self] if self in values else self.derive()
+
+
+@contextlib.contextmanager
+def substituted(values: Mapping[HoistingLayer, Any]) -> Iterator[None]:
+    """Within the block, each of these layers takes its `derived` tensors from `values`."""
+    token = _VALUES.set({**_VALUES.get({}), **values})
+    try:
+        yield
+    finally:
+        _VALUES.reset(token)
+
+
+@contextlib.contextmanager
+def hoisted(root: keras.layers.Layer) -> Iterator[dict[HoistingLayer, Any]]:
+    """Derives the tensors of all layers under `root` for the whole block, and yields them."""
+    values: dict[HoistingLayer, Any] = {}
+    # Children first: a parent may call them while it derives.
+    for layer in reversed(named_layers(root).values()):
+        if isinstance(layer, HoistingLayer):
+            with substituted(values):
+                values[layer] = layer.derived()
+    with substituted(values):
+        yield values

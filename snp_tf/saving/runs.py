@@ -1,0 +1,103 @@
+"""The run folder: a model's settings and its checkpoints."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Mapping
+from typing import Any, Self
+
+import tensorflow as tf
+
+from snp_tf.models import builders
+from snp_tf.models.configs import CONFIGS, Config
+from snp_tf.process import Process
+from snp_tf.saving.checkpoints import Checkpoints
+from snp_tf.saving.weights import named_weights
+from snp_tf.support import pretrained
+from snp_tf.support.errors import UserError
+from snp_tf.support.formats import Format
+from snp_tf.support.settings import describe_changes
+from snp_tf.support.storage import Location, PathLike
+
+FORMAT = Format("snp-tf run", version=2)
+# In the run of a forecast, it says how the table's times and places become numbers.
+TABLE_FILE = "table.json"
+_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+
+
+class Run:
+    """A run folder, which need not exist yet. Only `write_settings` and `save` change it.
+
+    Attributes:
+        step: that of the checkpoint that was last saved or restored.
+    """
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Location(folder)
+        self.settings_path = self.folder / "config.json"
+        self.checkpoints = Checkpoints(self.folder / "checkpoints")
+        self.step = 0
+
+    @classmethod
+    def is_pretrained(cls, name: PathLike) -> bool:
+        """A string such as "shapes" is that pretrained model, unless it is a run folder here."""
+        return name in pretrained.NAMES and not cls(name).settings_path.exists()
+
+    @classmethod
+    def named(cls, name: PathLike) -> Self:
+        return cls(pretrained.folder_of(str(name)) if cls.is_pretrained(name) else name)
+
+    def read_settings(self) -> tuple[Config, dict[str, Any]]:
+        """The model's config, and the settings that it was last trained with."""
+        if not self.settings_path.exists():
+            raise UserError(f"{self.folder} is not a run folder: it has no config.json.")
+        with FORMAT.reading(self.settings_path) as content:
+            return CONFIGS[content["model"]["model"]](**content["model"]), dict(content["training"])
+
+    def write_settings(self, config: Config, training: Mapping[str, Any]) -> None:
+        self.folder.mkdir()
+        FORMAT.write(
+            self.settings_path, {"model": dataclasses.asdict(config), "training": training}
+        )
+
+    def save(self, step: int, model: Process, state: Mapping[str, Any], keep: int = 1) -> None:
+        """Adds a checkpoint of the model and of training's `state`, and keeps the last few."""
+        config = tf.Variable(json.dumps(dataclasses.asdict(self.read_settings()[0])))
+        self.checkpoints.save(step, _variables(model, state) | {"config": config}, keep)
+        self.step = step
+
+    def restore(self, model: Process, state: Mapping[str, Any]) -> bool:
+        """Loads the newest checkpoint that is whole. Returns false if there is none yet."""
+        step = self.checkpoints.restore(functools.partial(self._read, model, state))
+        self.step = step or 0
+        return step is not None
+
+    def load_weights(self, model: Process) -> None:
+        if not self.restore(model, {}):
+            raise UserError(f"{self.folder} has no checkpoint yet. Train it first.")
+
+    def load_model(self) -> tuple[Config, Process]:
+        """The model, with the weights of the newest checkpoint."""
+        config, _ = self.read_settings()
+        self.load_weights(model := builders.build(config))
+        return config, model
+
+    def _read(self, model: Process, state: Mapping[str, Any], path: str) -> None:
+        stored = tf.compat.v1.train.NewCheckpointReader(path)
+        if state and not stored.has_tensor(f"progress{_VALUE}"):
+            raise UserError(f"{self.folder} holds weights only. Train on with --start_from.")
+        # Version 1 stored none.
+        if stored.has_tensor(f"config{_VALUE}"):
+            trained = json.loads(stored.get_tensor(f"config{_VALUE}"))
+            if changes := describe_changes(trained, vars(self.read_settings()[0])):
+                raise UserError(f"{self.settings_path} has changed: its model had {changes}.")
+        try:
+            status = tf.train.Checkpoint(**_variables(model, state)).read(path)
+            status.expect_partial().assert_existing_objects_matched()
+        except (ValueError, AssertionError) as error:
+            raise UserError(f"The weights in {self.folder} do not fit this model.") from error
+
+
+def _variables(model: Process, state: Mapping[str, Any]) -> dict[str, Any]:
+    # Given layers, tf.train.Checkpoint silently skips some. Given variables, it cannot.
+    return {"weights": {name: w.value for name, w in named_weights(model).items()}, **state}

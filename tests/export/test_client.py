@@ -1,0 +1,151 @@
+"""The client against a stand-in, and against tensorflow_model_server if that is on PATH."""
+
+import contextlib
+import shutil
+import socket
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from export.client import connect
+from snp_tf.support.errors import UserError
+from tests.export import stand_in
+from tests.export.examples import random_request
+from tests.helpers import assert_close, assert_differs
+
+BINARY = "tensorflow_model_server"
+WITH_BINARY = pytest.mark.skipif(not shutil.which(BINARY), reason=f"{BINARY} is not on PATH.")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
+
+
+@contextlib.contextmanager
+def real_server(loaded):
+    """It runs with the export's own config files, and so with warm-up and batching."""
+    output, rpc, http = loaded.folder.parent, free_port(), free_port()
+    served = output.with_name(f"{output.name}-served")
+    shutil.copytree(loaded.folder, served / loaded.folder.name, dirs_exist_ok=True)
+    models = (output / "models.config").read_text().replace("/models/snp", str(served))
+    (served / "models.config").write_text(models)
+    flags = [
+        f"--port={rpc}",
+        f"--rest_api_port={http}",
+        f"--model_config_file={served}/models.config",
+    ]
+    flags += ["--enable_batching", f"--batching_parameters_file={output}/batching.config"]
+    with subprocess.Popen([BINARY, *flags]) as server:
+        try:
+            for _ in range(600):
+                with contextlib.suppress(ConnectionError):
+                    connect(f"http://127.0.0.1:{http}")
+                    break
+                assert server.poll() is None
+                time.sleep(0.1)
+            yield {"http": f"http://127.0.0.1:{http}", "grpc": f"grpc://127.0.0.1:{rpc}"}
+        finally:
+            server.kill()
+
+
+@pytest.fixture(scope="module", params=["tgqn", "snp"])
+def exported(exports, request):
+    return exports(request.param)
+
+
+@pytest.fixture(
+    scope="module",
+    params=[stand_in.serving, pytest.param(real_server, marks=WITH_BINARY)],
+    ids=["stand_in", "real"],
+)
+def addresses(exported, request):
+    with request.param(exported.serve) as addresses:
+        yield addresses
+
+
+@pytest.fixture(params=["http", "grpc"])
+def address(addresses, request):
+    return addresses[request.param]
+
+
+def assert_same_mean(actual, expected):
+    """Pictures may have been rounded to 8 bits."""
+    assert actual.shape == expected.shape
+    assert np.abs(actual - expected).max() < 0.51 / 255
+
+
+def test_a_rollout_equals_the_export(exported, address):
+    client, request = connect(address), random_request(exported.config)
+    request["context_x"][0, 1] = np.nan
+    expected, actual = exported.serve("serving_default", **request), client.rollout(**request)
+    assert client.version == 10
+    assert_same_mean(actual.mean, expected["mean"])
+    assert_close(actual.state[:, :-8], expected["state"][:, :-8])
+    assert np.array_equal(actual.state[:, -8:], expected["state"][:, -8:])
+    if not client.pictures:
+        assert_close(actual.stddev, expected["stddev"])
+
+
+def test_a_session_equals_the_export_and_forks(exported, address):
+    request = random_request(exported.config, [[2, 0]])
+    expected = exported.serve("serving_default", **request)["mean"][0]
+    session, actions = (
+        connect(address).session(request["seed"]),
+        request.get("action", [[None] * 2]),
+    )
+    session.step(
+        request["context_x"][0, 0, :2], request["context_y"][0, 0, :2], action=actions[0][0]
+    )
+    futures = session.fork(5, samples=2)
+    for stream in (session, futures):
+        stream.step(action=actions[0][1])
+    assert_same_mean(session.render(request["query_x"][0, 1]).mean, expected[1])
+    assert_differs(*futures.render(request["query_x"][0, 1]).mean)
+
+
+def test_more_rows_than_the_server_takes_at_once(exported, address):
+    seed = np.arange(300, dtype=np.int32).reshape(-1, 2)
+    assert np.array_equal(connect(address).start(seed), exported.serve("start", seed=seed)["state"])
+
+
+def test_clients_at_once_keep_their_own_number_of_steps(exported, address):
+    """Their requests hold only zeros, which is what the server would pad them with."""
+
+    def steps_taken(length):
+        request = random_request(exported.config, [[0] * length])
+        state = connect(address).rollout(**{name: 0 * a for name, a in request.items()}).state
+        return state[0, -4]
+
+    with ThreadPoolExecutor(4) as clients:
+        assert list(clients.map(steps_taken, range(1, 9))) == list(range(1, 9))
+
+
+def test_a_refusal_is_one_line(exported, address):
+    request = random_request(exported.config)
+    request["query_x"][0] = np.inf
+    with pytest.raises(UserError, match=r"^query_x holds NaN or infinity\.$"):
+        connect(address).rollout(**request)
+
+
+@pytest.mark.parametrize("wrong", [{"name": "other"}, {"version": 3}])
+def test_a_model_that_is_not_served(address, wrong):
+    with pytest.raises(ConnectionError, match=r"404|NOT_FOUND"):
+        connect(address, **wrong)
+
+
+@pytest.mark.parametrize("scheme", ["http", "grpc"])
+def test_an_address_without_a_server(scheme):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"{scheme}://127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(ConnectionError, match=address):
+            connect(address)
+
+
+def test_an_address_without_a_protocol():
+    with pytest.raises(UserError, match="must begin with"):
+        connect("localhost:8501")

@@ -1,0 +1,205 @@
+"""Training, evaluating and exporting from the command line, over the models and worlds."""
+
+import base64
+import html.parser
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+from data_pipelines import generate
+from data_pipelines.episodes import reader
+from data_pipelines.episodes.episode_set import open_set
+from data_pipelines.episodes.regimes import SplitSettings
+from export import saved_model
+from snp_tf.episode import Sets
+from snp_tf.inference.metrics import Targets
+from tests.helpers import assert_refused
+from trainers import evaluate, snp, tgqn
+from trainers.evaluation.baselines import last_observation
+
+SMALL = ["--draw_steps=1", "--renderer_steps=1", "--nocanvas_feedback", "--dropout_from=never"]
+QUICK = ["--episodes=2", "--samples=2"]
+ON_A_MAP = ["--design=map", "--camera=ring"]
+ODD_NAME = "_<img src=x>$^^$"
+SHARED = {"nll", "sequence_nll", "elbo", "reconstruction", "kl", "mse", "context_gain"}
+SHARED |= {"relative_mse", "relative_mse_of_mean"}
+
+
+def read(folder):
+    return json.loads((folder / "metrics.json").read_text(), parse_constant=pytest.fail)
+
+
+def images(page):
+    found, parser = [], html.parser.HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: found.extend(
+        value for name, value in attributes if name in ("src", "href")
+    )
+    parser.feed(page.read_text())
+    return [base64.b64decode(url.removeprefix("data:").split(";base64,")[1]) for url in found]
+
+
+def served(run):
+    saved_model.main([f"--workdir={run}", f"--output={run / 'export'}"])
+    return tf.saved_model.load(run / "export/1").signatures["serving_default"]
+
+
+@pytest.mark.parametrize(
+    ("model", "flags", "actions", "extra"),
+    [
+        ("tgqn", ["--world=color_cube"], 6, {"hidden_face.png"}),
+        ("gqn", ["--world=multi_object", "--jitter", "--regime=tracking", *ON_A_MAP], 12, set()),
+        ("gqn", ["--world=color_shapes"], 0, set()),
+    ],
+)
+def test_a_scene_model_trains_evaluates_and_exports(tmp_path, model, flags, actions, extra):
+    tgqn.main(["--preset=smoke", *SMALL, f"--model={model}", *flags, f"--workdir={tmp_path}"])
+    evaluate.main([f"--workdir={tmp_path}", *QUICK])
+    output = tmp_path / "evaluation"
+    summary = read(output)
+    (run,) = summary["runs"].values()
+    assert (run["model"], run["step"], run["training_length"]) == (model, 4, 6)
+    assert set(run["metrics"]) == SHARED | {"psnr", "recall_mse", "solid_area"}
+    assert ("hidden_face" in run) == bool(extra)
+    mse, psnr = (run["metrics"][name] for name in ("mse", "psnr"))
+    assert len(mse["by_step"]["mean"]) == 30
+    assert mse["inside"]["mean"] == pytest.approx(np.mean(mse["by_step"]["mean"][:6]))
+    assert mse["beyond"]["mean"] == pytest.approx(np.mean(mse["by_step"]["mean"][6:]))
+    assert mse["t=25-29"]["mean"] == pytest.approx(np.mean(mse["by_step"]["mean"][25:]))
+    assert 10 ** (-psnr["all"]["mean"] / 10) == pytest.approx(mse["all"]["mean"])
+
+    mean, background = (summary["baselines"][name]["metrics"] for name in ("mean", "background"))
+    assert mean["relative_mse"]["all"] == {"mean": 1.0, "stderr": 0.0}
+    assert background["recall_mse"]["all"]["mean"] > 3 * background["mse"]["all"]["mean"]
+
+    figures = {"errors.png", "rollouts.gif", "rollouts.png", "resynchronisation.png"} | extra
+    assert {path.name for path in output.iterdir()} == figures | {"metrics.json", "report.html"}
+    assert set(images(output / "report.html")) == {(output / f).read_bytes() for f in figures}
+    assert Image.open(output / "rollouts.gif").n_frames == 30
+
+    inputs = served(tmp_path).structured_input_signature[1]
+    assert (inputs["action"].shape[-1] if "action" in inputs else 0) == actions
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """An SNP on stored episodes of task (b), and an NP that generates the same."""
+    folder, world = tmp_path_factory.mktemp("runs"), ["--world=gp", "--task=b", "--episodes=24"]
+    generate.main([*world, "--held_out=6", f"--output={folder / 'data'}"])
+    snp.main(["--preset=smoke", f"--data={folder / 'data'}", f"--workdir={folder / 'snp'}"])
+    snp.main(["--preset=smoke", *world, "--model=np", f"--workdir={folder / ODD_NAME}"])
+    return folder
+
+
+def test_runs_are_compared_on_the_same_episodes_and_their_names_stay_text(runs, tmp_path):
+    twin = shutil.copytree(runs / "snp", tmp_path / "twin")
+    flags = [f"--workdir={runs / 'snp'},{twin}", f"--workdir={runs / ODD_NAME}", *QUICK]
+    evaluate.main([*flags, f"--output={tmp_path / 'out'}"])
+    summary = read(tmp_path / "out")
+    assert list(summary["runs"]) == ["snp", "twin", ODD_NAME]
+    assert (summary["conditions"]["regime"], summary["conditions"]["length"]) == ("task_b", 25)
+    first, same, other = (run["metrics"] for run in summary["runs"].values())
+    assert set(first) == SHARED | {"rmse", "crps", "coverage_90"}
+    assert first == same != other
+    assert first["context_gain"]["beyond"] == {"mean": None, "stderr": None}
+    assert len(images(tmp_path / "out/report.html")) == 2
+    assert "_&lt;img src=x&gt;" in (tmp_path / "out/report.html").read_text()
+
+
+def test_stored_episodes_under_a_script_give_the_baselines_own_errors(runs, tmp_path):
+    flags = [f"--data={runs / 'data'}", "--regime=0,3,0,1", "--samples=2", "--targets=7"]
+    evaluate.main([f"--workdir={runs / 'snp'}", *flags, f"--output={tmp_path}"])
+    summary, data = read(tmp_path), open_set(runs / "data")
+    gain = summary["runs"]["snp"]["metrics"]["context_gain"]["by_step"]["mean"]
+    assert [t for t, value in enumerate(gain) if value is not None] == [1, 3]
+
+    mean = np.mean([arrays["y"] for arrays in reader.stored_episodes(data, "train")])
+    ((episode, _),) = reader.held_out_batches(data, SplitSettings("0,3,0,1", 7), 6)
+    errors = np.square(episode.target.y - mean).mean((1, 2, 3))
+    expected = {"mean": errors.mean(), "stderr": errors.std(ddof=1) / 6**0.5}
+    assert summary["baselines"]["mean"]["metrics"]["mse"]["all"] == pytest.approx(expected, 1e-4)
+    assert "Beyond the training length" not in (tmp_path / "report.html").read_text()
+
+
+def test_a_run_is_evaluated_without_its_data_and_one_of_release_0_1_with_it(runs, tmp_path):
+    def edited(name, change):
+        run = shutil.copytree(runs / "snp", tmp_path / name)
+        settings = json.loads((run / "config.json").read_text())
+        change(settings["training"])
+        (run / "config.json").write_text(json.dumps(settings))
+        evaluate.main([f"--workdir={run}", *QUICK])
+        return read(run / "evaluation")
+
+    moved = edited("moved", lambda training: training.update(data="/absent"))
+    older = edited("older", lambda training: training.pop("trained_on"))
+    assert (moved["runs"]["moved"], moved["baselines"]) == (
+        older["runs"]["older"],
+        older["baselines"],
+    )
+
+
+@pytest.mark.parametrize("name", ["snp", ODD_NAME])
+def test_a_regression_run_exports_a_mean_and_a_stddev(runs, name):
+    assert set(served(runs / name).structured_outputs) == {"mean", "stddev", "state"}
+
+
+def test_last_observation_is_the_nearest_point_of_the_latest_context():
+    x = np.float32([[[9, 9, 9], [0, 5, 1], [9, 9, 9], [7, 1, 1]]])[..., None]
+    context = Sets(tf.constant(x), tf.constant(10 * x), tf.constant([[0, 2, 0, 1]]))
+    queries = tf.constant(np.tile(np.float32([[1], [4]]), (1, 4, 1, 1)))
+    targets = Targets(Sets(queries, queries, tf.constant([[1, 2, 2, 1]])))
+    predicted = last_observation(context, targets, before_any=np.float32([-1]))
+    assert predicted[:, 0].tolist() == [-1, 0, 50, 0, 50, 70]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--workdir={runs}/data", "data is not a run folder"),
+        ("--workdir={runs}/snp/../snp", "the same run twice"),
+        ("--samples=1", "samples must be between 2 and"),
+        ("--regime=often", "regime must be one of prediction"),
+        ("--regime=100", "needs at least 101 views"),
+        ("--data={runs}/absent", "has no manifest.json"),
+        ("--data={here}/pictures", "pictures, which need trainers.tgqn"),
+        ("--workdir={here}/task_a", "differ in regime: task_b, and task_a. Choose with --regime"),
+        ("--workdir={here}/task_a --regime=task_b", "differ in world"),
+        ("--workdir={here}/task_a --output=", "--output is required"),
+    ],
+)
+def test_an_impossible_evaluation_is_refused(runs, tmp_path, flags, cause):
+    generate.main(["--episodes=2", "--image_size=8", f"--output={tmp_path / 'pictures'}"])
+    settings = shutil.copytree(runs / "snp", tmp_path / "task_a") / "config.json"
+    settings.write_text(settings.read_text().replace('b"', 'a"'))
+    flags = flags.format(runs=runs, here=tmp_path).split()
+    flags = [f"--workdir={runs / 'snp'}", f"--output={tmp_path / 'out'}", *flags]
+    assert_refused(evaluate.main, flags, cause, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("trainer", "flags", "cause"),
+    [
+        (tgqn, "--world=gp", "Vectors need trainers.snp"),
+        (tgqn, "--jitter", "jitter does not apply to the color_shapes world"),
+        (tgqn, "--preset=gp_a", "preset must be one of"),
+        (tgqn, "--workdir={runs}/snp", "holds a snp model, which the other trainer made"),
+        (snp, "--world=color_shapes", "pictures, which need trainers.tgqn"),
+        (snp, "--model=gqn", "one of snp, np"),
+        (snp, "--views=50", "task_a regime needs at least 51 views"),
+        (snp, "--x_size=2", "it has x_size=1 (not 2)"),
+    ],
+)
+def test_a_world_or_model_of_the_wrong_kind_is_refused(runs, tmp_path, trainer, flags, cause):
+    flags = [f"--workdir={tmp_path / 'run'}", flags.format(runs=runs)]
+    assert_refused(trainer.main, flags, cause, tmp_path)
+
+
+def test_minutes_end_a_run_with_a_checkpoint(tmp_path, capsys):
+    flags = ["--preset=smoke", "--steps=999", "--minutes=1e-6", f"--workdir={tmp_path}"]
+    snp.main(flags)
+    assert (tmp_path / "checkpoints/ckpt-1.index").exists()
+    snp.main(flags)
+    assert "at step 1 already. Raise --minutes" in capsys.readouterr().out

@@ -1,0 +1,1 @@
+"""Training a model: the plan, the loop, one update, schedules and checkpoints."""

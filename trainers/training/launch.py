@@ -1,0 +1,105 @@
+"""Starts or resumes a run. Everything is checked before anything is written."""
+
+import contextlib
+import signal
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from data_pipelines.episodes import reader
+from snp_tf.models import builders
+from snp_tf.models.configs import Config
+from snp_tf.models.kalman.adapt import adapt
+from snp_tf.models.kalman.process import Kalman
+from snp_tf.saving.runs import Run
+from snp_tf.support.errors import UserError
+from snp_tf.support.files import remove_drafts
+from snp_tf.support.locks import exclusive
+from trainers.training import loop, schedules
+from trainers.training.checkpointer import Keeper
+from trainers.training.cluster import Cluster
+from trainers.training.learner import Learner
+from trainers.training.plans import Plan, make_plan
+from trainers.training.preview import Preview
+from trainers.training.settings import Placement
+
+
+def launch(config_type: type[Config], given: dict[str, Any], defaults: dict[str, Any]) -> None:
+    """`given` holds settings by name. The others are the run's stored ones, or the defaults."""
+    placement = Placement.pick(given)
+    cluster, run = Cluster(placement.replicas), Run(placement.workdir)
+    plan = make_plan(run, config_type, given, defaults, follows=cluster.index > 0)
+    with _explained(plan, cluster), contextlib.ExitStack() as held:
+        if len(set(cluster.gather(plan.fingerprint).flat)) > 1:
+            raise UserError("The workers' flags or data differ. Give them all the same.")
+        learner = Learner(lambda: builders.build(plan.config), plan.settings, cluster.strategy)
+        if plan.settings.start_from and not run.checkpoints.any_saved():
+            Run.named(plan.settings.start_from).load_weights(learner.model)
+        if cluster.index == 0:
+            held.enter_context(exclusive(run.folder, f"Another trainer is using {run.folder}."))
+        stop = _train(run, plan, learner, cluster, placement.profiled_steps)
+    if stop:
+        name, step = signal.Signals(stop).name, learner.progress.step
+        print(f"Stopped by {name}, and saved at step {step}. Run it again to resume.")
+        sys.exit(128 + stop)
+
+
+def _train(run: Run, plan: Plan, learner: Learner, cluster: Cluster, profiled: range) -> int:
+    resumed, progress = learner.restore(run), learner.progress
+    unshared = UserError(f"The workers do not see the same {run.folder}. Put it on shared storage.")
+    if len(set(cluster.gather(progress.step).flat)) > 1:
+        raise unshared
+    if limit := schedules.limit_reached(plan.settings, progress):
+        print(f"{run.folder} is at step {progress.step} already. Raise --{limit} to train further.")
+        return 0
+    if cluster.index == 0:
+        remove_drafts(run.folder)
+        run.write_settings(plan.config, plan.remembered)
+    cluster.gather(0)
+    if not cluster.gather(run.settings_path.exists()).all():
+        raise unshared
+    if plan.changes_held_out:
+        progress.lowest_error = schedules.Progress.lowest_error
+    if isinstance(learner.model, Kalman) and not (resumed or plan.settings.start_from):
+        adapt(learner.model, *reader.sample_points(plan.data))
+    size = sum(weight.shape.num_elements() for weight in learner.model.weights)
+    episodes = plan.data.manifest.summary()
+    print(f"Training {size:,} weights from step {progress.step} on {episodes}.", flush=True)
+    preview = Preview(learner.model, plan.data, plan.split.regime)
+    keeper = Keeper(run, learner, preview, profiled) if cluster.index == 0 else None
+    stop = loop.train(learner, _batches(plan, learner, cluster), cluster, keeper)
+    # A worker that left before the checkpoint was written would take the writer down with it.
+    cluster.gather(0)
+    if not stop:
+        print(f"{run.folder} is at step {progress.step}.")
+    return stop
+
+
+def _batches(plan: Plan, learner: Learner, cluster: Cluster) -> Iterator[list[reader.Batch]]:
+    """This worker's parts of each batch. Those that were skipped are made up for at the end."""
+    settings, progress = plan.settings, learner.progress
+    parts, share = settings.batch_size // learner.part_size, (cluster.workers, cluster.index)
+    while steps := settings.steps - progress.step:
+        place = settings.seed, progress.episodes, steps * parts
+        stream = iter(
+            reader.training_batches(plan.data, plan.split, learner.part_size, *place, share)
+        )
+        for _ in range(steps):
+            yield [next(stream) for _ in range(parts // cluster.workers)]
+
+
+@contextlib.contextmanager
+def _explained(plan: Plan, cluster: Cluster) -> Iterator[None]:
+    """Finds the cause of TensorFlow's errors, where it lies outside the program."""
+    try:
+        yield
+    except tf.errors.ResourceExhaustedError as error:
+        raise UserError("Memory ran out. Raise --accumulate or lower --targets.") from error
+    except (tf.errors.OpError, UnicodeDecodeError) as error:
+        if cluster.workers > 1 and "collective" in str(error).lower():
+            raise UserError("Another worker has stopped. Restart them all to resume.") from error
+        # If a shard has been damaged since the start, or could not be written, this says which.
+        plan.data.verify(decode_all=True)
+        raise

@@ -1,0 +1,112 @@
+"""What a run is to train, and on what: its flags, over its stored settings, over the defaults."""
+
+import dataclasses
+import os
+import zlib
+from typing import Any, NamedTuple
+
+from data_pipelines.episodes.episode_set import EpisodeSet, open_set
+from data_pipelines.episodes.generation import GeneratedSet
+from data_pipelines.episodes.regimes import SplitSettings, usual_regime
+from data_pipelines.worlds import WorldSettings
+from snp_tf.models.configs import Config
+from snp_tf.saving.runs import Run
+from snp_tf.support.errors import UserError
+from snp_tf.support.formats import blaming
+from snp_tf.support.settings import describe_changes
+from snp_tf.support.storage import Location
+from trainers.fit import check_fit
+from trainers.training.metrics_log import METRICS_FILE
+from trainers.training.settings import TrainingSettings
+
+
+class Plan(NamedTuple):
+    """With `changes_held_out`, held-out errors cannot be compared with the run's earlier ones."""
+
+    config: Config
+    settings: TrainingSettings
+    split: SplitSettings
+    data: EpisodeSet
+    changes_held_out: bool
+
+    @property
+    def remembered(self) -> dict[str, Any]:
+        """The `training` entry of config.json."""
+        manifest = self.data.manifest
+        world = {} if self.settings.data else manifest.source
+        return (
+            dataclasses.asdict(self.settings)
+            | dataclasses.asdict(self.split)
+            | {name: value for name, value in world.items() if not hasattr(self.config, name)}
+            | {"trained_on": manifest.origin}
+        )
+
+    @property
+    def fingerprint(self) -> int:
+        """The same on machines that would train alike, wherever they keep their files."""
+        settings = dataclasses.replace(self.settings, data="", start_from="")
+        return zlib.crc32(repr([self.config, settings, self.split, self.data.manifest]).encode())
+
+
+def make_plan(
+    run: Run, config_type: type[Config], given: dict, defaults: dict, follows: bool = False
+) -> Plan:
+    """Writes nothing. A worker that `follows` leaves any generating to the first."""
+    # A run may be resumed from another folder, or with the package installed elsewhere.
+    paths = {name: Location(given[name]) for name in ("data", "start_from") if given.get(name)}
+    if Run.is_pretrained(given.get("start_from", "")):
+        del paths["start_from"]
+    given = given | {name: str(path.resolve()) for name, path in paths.items()}
+    stored = _stored(run, config_type, given)
+    values = defaults | stored | given
+    settings, inherited = TrainingSettings.pick(values), {}
+    if settings.start_from and not stored:
+        inherited = vars(_settings_of(Run.named(settings.start_from), config_type)[0])
+    if settings.data:
+        data = open_set(settings.data)
+    else:
+        # Shards are made during training, which needs the other cores more.
+        threads = max(1, (os.cpu_count() or 1) // 2)
+        data = GeneratedSet(
+            run.folder / "data", WorldSettings.pick(inherited | values), threads, follows
+        )
+    manifest = data.manifest
+    split = SplitSettings.pick({"regime": usual_regime(manifest.source)} | values)
+    sizes = config_type.sizes_for(manifest.item_shapes, manifest.length)
+    config = config_type.pick(inherited | sizes | manifest.model | values)
+    check_fit(config, data)
+    if not manifest.count("train"):
+        raise UserError(f"The data in {data.folder} has no training episodes.")
+    split.check_views(manifest.views, manifest.ragged)
+    data.verify()
+    held_out = {"regime": split.regime, "trained_on": manifest.origin}
+    return Plan(config, settings, split, data, bool(describe_changes(held_out, stored)))
+
+
+def _stored(run: Run, config_type: type[Config], given: dict[str, Any]) -> dict[str, Any]:
+    """The settings that the run remembers, unless `given` contradicts one that must stay."""
+    if not run.settings_path.exists():
+        if {"checkpoints", METRICS_FILE} & set(run.folder.names()):
+            raise UserError(f"{run.folder} holds results but no config.json. Choose a new folder.")
+        return {}
+    config, training = _settings_of(run, config_type)
+    with blaming(run.settings_path):
+        settings, _ = TrainingSettings.pick(training), SplitSettings.pick(training)
+        if not settings.data:
+            WorldSettings.pick(training | vars(config))
+    if changes := describe_changes(vars(config), given):
+        raise UserError(
+            f"{run.folder} holds a different model, with {changes}. Choose a new --workdir, or "
+            "resume without those flags."
+        )
+    lasting = {"optimizer": settings.optimizer, "start_from": settings.start_from}
+    if run.checkpoints.any_saved() and (changes := describe_changes(lasting, given)):
+        raise UserError(f"{run.folder} holds the state of {changes}. Choose a new --workdir.")
+    return training | vars(config)
+
+
+def _settings_of(run: Run, config_type: type[Config]) -> tuple[Config, dict[str, Any]]:
+    config, training = run.read_settings()
+    if not isinstance(config, config_type):
+        raise UserError(f"{run.folder} holds a {config.model} model, which the other trainer made.")
+    return config, training
