@@ -9,19 +9,19 @@ import tensorflow as tf
 
 from snp_tf.saving.runs import Run
 from trainers.training.learner import Learner
-from trainers.training.metrics_log import Journal
+from trainers.training.metrics_log import MetricsLog
 from trainers.training.preview import HELD_OUT_ERROR
 from trainers.training.schedules import limit_reached
 
 
-class Keeper:
+class Checkpointer:
     """A step's checkpoint is written last, so a run that is killed before it writes all again."""
 
     def __init__(
         self, run: Run, learner: Learner, preview: Callable[[], dict], profiled: range
     ) -> None:
         self._run, self._learner, self._preview = run, learner, preview
-        self._journal = Journal(run.folder, learner.progress.step)
+        self._log = MetricsLog(run.folder, learner.progress.step)
         self._profiled, self._is_profiling = profiled, False
 
     def record(self, figures: dict[str, float]) -> None:
@@ -32,16 +32,16 @@ class Keeper:
         if last or progress.step % settings.log_every == 0:
             means = {name: statistics.fmean(row[name] for row in rows) for name in figures}
             totals = {"seconds": progress.seconds, "skipped": progress.skipped}
-            self._journal.log(progress.step, totals | means)
+            self._log.log(progress.step, totals | means)
             rows.clear()
         if last or progress.step % settings.checkpoint_every == 0:
-            self._journal.plot(progress.step, held_out := self._preview())
+            self._log.plot(progress.step, held_out := self._preview())
             self._keep_if_best(held_out.get(HELD_OUT_ERROR, math.nan))
             self.save()
 
     def save(self) -> None:
         if self._learner.progress.step != self._run.step:
-            self._journal.sync()
+            self._log.sync()
             self._learner.save(self._run)
 
     @contextlib.contextmanager
@@ -49,7 +49,7 @@ class Keeper:
         """Around an update. TensorBoard gets one profile of all the steps that were asked for."""
         step, finished = self._learner.progress.step + 1, True
         if step in self._profiled and not self._is_profiling:
-            tf.profiler.experimental.start(str(self._journal.events))
+            tf.profiler.experimental.start(str(self._log.events))
             self._is_profiling = True
         try:
             with tf.profiler.experimental.Trace("train", step_num=step, _r=1):

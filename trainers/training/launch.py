@@ -18,7 +18,7 @@ from snp_tf.support.errors import UserError
 from snp_tf.support.files import remove_drafts
 from snp_tf.support.locks import exclusive
 from trainers.training import loop, schedules
-from trainers.training.checkpointer import Keeper
+from trainers.training.checkpointer import Checkpointer
 from trainers.training.cluster import Cluster
 from trainers.training.learner import Learner
 from trainers.training.plans import Plan, make_plan
@@ -68,8 +68,8 @@ def _train(run: Run, plan: Plan, learner: Learner, cluster: Cluster, profiled: r
     episodes = plan.data.manifest.summary()
     print(f"Training {size:,} weights from step {progress.step} on {episodes}.", flush=True)
     preview = Preview(learner.model, plan.data, plan.split.regime)
-    keeper = Keeper(run, learner, preview, profiled) if cluster.index == 0 else None
-    stop = loop.train(learner, _batches(plan, learner, cluster), cluster, keeper)
+    checkpointer = Checkpointer(run, learner, preview, profiled) if cluster.index == 0 else None
+    stop = loop.train(learner, _batches(plan, learner, cluster), cluster, checkpointer)
     # A worker that left before the checkpoint was written would take the writer down with it.
     cluster.gather(0)
     if not stop:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from data_pipelines.episodes.reader import Batch
 from snp_cli.progress import progress_bar
-from trainers.training.checkpointer import Keeper
+from trainers.training.checkpointer import Checkpointer
 from trainers.training.cluster import Cluster
 from trainers.training.learner import Learner
 from trainers.training.schedules import limit_reached
@@ -17,17 +17,20 @@ _STOPPING = (signal.SIGINT, signal.SIGTERM)
 
 
 def train(
-    learner: Learner, batches: Iterator[list[Batch]], cluster: Cluster, keeper: Keeper | None
+    learner: Learner,
+    batches: Iterator[list[Batch]],
+    cluster: Cluster,
+    checkpointer: Checkpointer | None,
 ) -> int:
     """Updates until `steps` or `minutes` is reached, or a signal comes. Returns that signal, or 0.
 
-    Either way the last step is saved, by the one worker that has a `keeper`.
+    Either way the last step is saved, by the one worker that has a `checkpointer`.
     """
     settings, progress, stop = learner.settings, learner.progress, 0.0
     total = None if settings.minutes else settings.steps
     with _deferred_signals() as received, progress_bar(total, "step", progress.step) as bar:
         while not (stop or limit_reached(settings, progress)):
-            with keeper.profiling() if keeper else contextlib.nullcontext():
+            with checkpointer.profiling() if checkpointer else contextlib.nullcontext():
                 start = time.perf_counter()
                 parts = next(batches)
                 waited = time.perf_counter() - start
@@ -40,10 +43,10 @@ def train(
                 continue
             bar.set_postfix(loss=f"{figures['loss']:.5g}", refresh=False)
             bar.update()
-            if keeper:
-                keeper.record(figures | {"step_seconds": elapsed, "input_seconds": waited})
-        if keeper:
-            keeper.save()
+            if checkpointer:
+                checkpointer.record(figures | {"step_seconds": elapsed, "input_seconds": waited})
+        if checkpointer:
+            checkpointer.save()
     return int(stop)
 
 

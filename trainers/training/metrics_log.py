@@ -13,7 +13,7 @@ from snp_tf.support.storage import Location, naming
 METRICS_FILE = "metrics.jsonl"
 
 
-class Journal:
+class MetricsLog:
     """Opens the record at `step`, dropping whatever an interrupted run logged after it."""
 
     def __init__(self, folder: Location, step: int) -> None:
