@@ -1,12 +1,24 @@
-"""The seams of a Sequential Neural Process. A model has one part for each.
+"""The six parts of a Sequential Neural Process, as protocols. A model has one layer for each.
 
 Every recurrent part has a `drive` method for its work that does not depend on earlier steps. That
 runs once over all steps of all episodes, with B * T rows; the loop gets it back a step at a time.
+
+A part may also declare what it can do, by an attribute. Callers never test a model's name or type:
+they read these declarations through the properties of `Process`.
+
+    part               attribute        meaning
+    encoder, decoder   takes_missing    a NaN in y is a missing value
+    encoder            point_cost       working memory for each number of a point, if above 1
+    dynamics           timed            the action is the step's time; see `TimedDynamics`
+    evidence           looks_ahead      it reads later steps, so the posterior smooths by itself
+    latent             integrated_out   z is empty, so predictions are exact and ignore the seed
+    any                adapt            a method that starts from the data; see `Adaptive`
 """
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
@@ -52,6 +64,15 @@ class Dynamics(Protocol):
 
     def output(self, memory: Any) -> tf.Tensor:
         """h: what the latent and the decoder read of the memory."""
+
+
+class TimedDynamics(Dynamics, Protocol):
+    """Dynamics that can move to any later time in one step. With `timed`, actions are times."""
+
+    timed: bool
+
+    def predict(self, memory: Any, time: tf.Tensor) -> Any:
+        """The memory at a later `time` [B, 1], with no observations in between."""
 
 
 class Evidence(Protocol):
@@ -118,3 +139,10 @@ class Decoder(Protocol):
         self, h: tf.Tensor, z: tf.Tensor, x: tf.Tensor, owner: tf.Tensor
     ) -> tfp.distributions.Distribution | Guessed:
         """h and z [S, ...], and queries x [P, Dx] of scenes `owner` [P] -> batch shape [P]."""
+
+
+class Adaptive(Protocol):
+    """A part that takes its units or its first weights from a sample of the training data."""
+
+    def adapt(self, x: np.ndarray, y: np.ndarray, series: np.ndarray, time: np.ndarray) -> None:
+        """From points x [P, Dx] and y [P, Dy], each of a `series` [P] and at a `time` [P]."""

@@ -10,13 +10,14 @@ dropout, and all prior for generation.
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from snp_tf.episode import Episode, Sets
 from snp_tf.ops import gaussians
 from snp_tf.ops.loops import scan
 from snp_tf.ops.shapes import merge_time, sizes, split_time
-from snp_tf.parts import Clock, Decoder, Draw, Dynamics, Encoder, Evidence, Latent
+from snp_tf.parts import Adaptive, Clock, Decoder, Draw, Dynamics, Encoder, Evidence, Latent
 from snp_tf.support import seeds
 
 
@@ -86,6 +87,52 @@ class Process(keras.layers.Layer):
         self.latent, self.decoder = latent, decoder
         self.context_encoder, self.z_spans_episode = context_encoder, z_spans_episode
         self.action_sizes: Any = 1.0
+
+    @property
+    def takes_missing(self) -> bool:
+        """Whether a NaN in y is a missing value. Other models must not be given one."""
+        parts = self.encoder, self.context_encoder or self.encoder, self.decoder
+        return all(getattr(part, "takes_missing", False) for part in parts)
+
+    @property
+    def point_cost(self) -> int:
+        """The encoder's working memory for each number of a point, relative to a plain layer's."""
+        return getattr(self.encoder, "point_cost", 1)
+
+    @property
+    def timed(self) -> bool:
+        """Whether the action is the step's time, and `dynamics` is a `TimedDynamics`."""
+        return getattr(self.dynamics, "timed", False)
+
+    @property
+    def can_smooth(self) -> bool:
+        """Whether there is a posterior, from which smoothing draws its paths."""
+        return self.evidence is not None
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether the posterior reads later steps."""
+        return getattr(self.evidence, "looks_ahead", False)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether z is integrated out, so that one prediction holds all the uncertainty."""
+        return getattr(self.latent, "integrated_out", False)
+
+    @property
+    def adapts(self) -> bool:
+        """Whether a fresh model should be shown some data through `adapt` before it is trained."""
+        return bool(self._adaptive_parts())
+
+    def adapt(self, x: np.ndarray, y: np.ndarray, series: np.ndarray, time: np.ndarray) -> None:
+        """Shows points x [P, Dx] and y [P, Dy], of a `series` and a `time` [P], to the parts."""
+        for part in self._adaptive_parts():
+            part.adapt(x, y, series, time)
+
+    def _adaptive_parts(self) -> list[Adaptive]:
+        parts: list[Any] = [self.clock, self.encoder, self.context_encoder, self.dynamics]
+        parts += [self.evidence, self.latent, self.decoder]
+        return [part for part in parts if hasattr(part, "adapt")]
 
     @property
     def noise_shape(self) -> list[int]:

@@ -38,6 +38,10 @@ def steps_so_far(observed: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
     return tf.cumsum(observed, axis=1)
 
 
-def whole_episode(observed: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+class WholeEpisode:
     """The `Evidence` of all points, the same at every step."""
-    return tf.broadcast_to(tf.reduce_sum(observed, 1, keepdims=True), sizes(observed))
+
+    looks_ahead = True
+
+    def __call__(self, observed: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        return tf.broadcast_to(tf.reduce_sum(observed, 1, keepdims=True), sizes(observed))

@@ -77,7 +77,7 @@ def _gqn(config: TGQNConfig) -> Process:
         clock,
         encoder,
         sums.RunningSum(encoder.embedding_shape),
-        sums.whole_episode,
+        sums.WholeEpisode(),
         StaticConvDraw(config),
         Renderer(config, x_size, 0) if paper else MapRenderer(config, clock.code_size, 0),
         z_spans_episode=True,

@@ -10,7 +10,6 @@ from data_pipelines.episodes.reader import Batch
 from snp_cli.progress import progress_bar
 from snp_tf import objective
 from snp_tf.models.configs import SNPConfig
-from snp_tf.models.kalman.adapt import adapt
 from snp_tf.models.kalman.process import Kalman
 from trainers.forecasting.settings import FitSettings
 from trainers.forecasting.steps import Steps
@@ -41,7 +40,7 @@ def fit(steps: Steps, periods: list[float], wishes: FitSettings) -> tuple[SNPCon
     model = cast(Kalman, learner.model)
     model.dynamics.periods.assign(np.array(periods))
     series, tick = steps.series[steps.of_reading], steps.tick[steps.of_reading]
-    adapt(model, steps.x, steps.y, series, tick, bend=True)
+    model.dynamics.adapt(steps.x, steps.y, series, tick, bend=True)
     return config, model, _train(learner, steps)
 
 

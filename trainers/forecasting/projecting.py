@@ -103,7 +103,7 @@ class Projector:
         model = self._model
         with hoisted(model):
             memory = tf.nest.map_structure(lambda part: tf.gather(part, origin), stack)
-            h = model.dynamics.output(model.dynamics.waited(memory, time))
+            h = model.dynamics.output(model.dynamics.predict(memory, time))
             y = model.decoder.decode(h, model.latent.initial_z(1), x, owner).distribution
         return tf.stack([y.mean(), *map(y.quantile, QUANTILES.values())], -1)
 

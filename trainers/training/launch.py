@@ -11,8 +11,6 @@ import tensorflow as tf
 from data_pipelines.episodes import reader
 from snp_tf.models import builders
 from snp_tf.models.configs import Config
-from snp_tf.models.kalman.adapt import adapt
-from snp_tf.models.kalman.process import Kalman
 from snp_tf.saving.runs import Run
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import remove_drafts
@@ -62,8 +60,8 @@ def _train(run: Run, plan: Plan, learner: Learner, cluster: Cluster, profiled: r
         raise unshared
     if plan.changes_held_out:
         progress.lowest_error = schedules.Progress.lowest_error
-    if isinstance(learner.model, Kalman) and not (resumed or plan.settings.start_from):
-        adapt(learner.model, *reader.sample_points(plan.data))
+    if learner.model.adapts and not (resumed or plan.settings.start_from):
+        learner.model.adapt(*reader.sample_points(plan.data))
     size = sum(weight.shape.num_elements() for weight in learner.model.weights)
     episodes = plan.data.manifest.summary()
     print(f"Training {size:,} weights from step {progress.step} on {episodes}.", flush=True)

@@ -1,15 +1,17 @@
 """Starts a fresh Kalman model near a sample of its training data, whatever its units and pace."""
 
 import itertools
+from typing import TYPE_CHECKING
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from snp_tf.models.kalman.basis import Kernel
-from snp_tf.models.kalman.filter import LEVEL_PACE
+from snp_tf.models.kalman.basis import Basis, Kernel
 from snp_tf.models.kalman.motion import Motion
-from snp_tf.models.kalman.process import Kalman
+
+if TYPE_CHECKING:
+    from snp_tf.models.kalman.filter import Filter
 
 _SETS_FITTED = 12
 _POINTS_FITTED = 100
@@ -18,19 +20,15 @@ _SLOW = 0.03
 
 
 def adapt(
-    model: Kalman,
+    dynamics: "Filter",
+    basis: Basis,
     x: np.ndarray,
     y: np.ndarray,
     series: np.ndarray,
     time: np.ndarray,
-    bend: bool = False,
+    bend: bool,
 ) -> None:
-    """From points x [P, Dx] and y [P, Dy], of a `series` [P] and at a `time` [P].
-
-    The model's periods must be set already. With `bend`, a skewed positive column of y gets a
-    scale like a logarithm.
-    """
-    basis, dynamics, motion = model.decoder.basis, model.dynamics, model.dynamics.motion
+    """From points x [P, Dx] and y [P, Dy], of a `series` [P] and at a `time` [P]."""
     places, place = np.unique(x, axis=0, return_inverse=True)
     basis.x_scale.adapt(places)
     basis.y_scale.adapt(y, bend)
@@ -40,7 +38,7 @@ def adapt(
     known, sums, counts = ~np.isnan(y), *np.zeros((2, len(anchors), y.shape[1]))
     np.add.at(sums, nearest[place], np.where(known, y, 0))
     np.add.at(counts, nearest[place], known)
-    dynamics.level.assign((sums / (counts + 1) / LEVEL_PACE).T[..., None])
+    dynamics.level.assign((sums / (counts + 1) / dynamics.level_pace).T[..., None])
 
     kernel = _fitted_kernel(places[place], y, np.unique(series + 1j * time, return_inverse=True)[1])
     basis.kernel.set_weights(kernel.get_weights())
@@ -53,7 +51,7 @@ def adapt(
     dynamics.cycle_pace.assign(0.05 * change[:, None, None] ** 0.5)
     dynamics.shared.assign(cycles[:, None] / dynamics.cycle_pace.numpy())
     basis.log_noise.assign(np.log(change * (-inertia).clip(0.05, 0.5)))
-    _start_motion(motion, kernel, change, inertia)
+    _start_motion(dynamics.motion, kernel, change, inertia)
 
 
 def _start_motion(motion: Motion, kernel: Kernel, change: np.ndarray, inertia: np.ndarray) -> None:

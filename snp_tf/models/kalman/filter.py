@@ -4,17 +4,16 @@ import math
 from typing import NamedTuple
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from snp_tf.models.configs import SNPConfig
+from snp_tf.models.kalman.adapt import adapt
 from snp_tf.models.kalman.basis import Basis
 from snp_tf.models.kalman.motion import Moments, Motion
 from snp_tf.models.kalman.scales import double, single
 from snp_tf.models.kalman.watcher import Watch, Watcher
 from snp_tf.ops.shapes import repeat_rows
-
-# Adam moves every weight alike, so those that could overfit count for less.
-LEVEL_PACE = 0.03
 
 
 class Memory(NamedTuple):
@@ -33,6 +32,9 @@ class Filter(keras.layers.Layer):
     readings only lets time pass, so two such steps equal one as long as both.
     """
 
+    # Adam moves every weight alike, so those that could overfit count for less.
+    level_pace = 0.03
+
     def __init__(self, config: SNPConfig, basis: Basis) -> None:
         super().__init__()
         self.timed, self.side, self.columns = config.timed, config.anchors, config.y_size
@@ -44,6 +46,15 @@ class Filter(keras.layers.Layer):
         self.cycle_pace = self.add_weight((self.columns, 1, 1), "ones", trainable=False)
         self.cycles = self.add_weight((self.columns, self.side, 2 * config.cycles), "zeros")
 
+    def adapt(
+        self, x: np.ndarray, y: np.ndarray, series: np.ndarray, time: np.ndarray, bend: bool = False
+    ) -> None:
+        """Starts the whole model near the data. The `periods` must be set already.
+
+        With `bend`, a skewed positive column of y gets a scale like a logarithm.
+        """
+        adapt(self, self._basis, x, y, series, time, bend)
+
     def initial_state(self, batch: tf.Tensor | int) -> Memory:
         moments = Moments(*(repeat_rows(single(part), batch) for part in self.motion.start()))
         return Memory(moments, self.watcher.initial_state(batch), *[tf.zeros([batch, 1])] * 2)
@@ -54,13 +65,15 @@ class Filter(keras.layers.Layer):
 
     def step(self, drive: tf.Tensor, z: tf.Tensor, memory: Memory) -> Memory:
         gram, count, action = tf.split(drive, [(self.side + 1) ** 2, 1, -1], -1)
-        memory = self.waited(memory, single(action[:, 0]) if self.timed else memory.time + 1)
+        memory = self.predict(memory, single(action[:, 0]) if self.timed else memory.time + 1)
         gram = tf.reshape(gram, [-1, self.columns, self.side + 1, self.side + 1])
         return tf.cond(
-            tf.reduce_any(count > 0), lambda: self._told(memory, gram, count), lambda: memory
+            tf.reduce_any(count > 0),
+            lambda: self._condition_on(memory, gram, count),
+            lambda: memory,
         )
 
-    def waited(self, memory: Memory, time: tf.Tensor) -> Memory:
+    def predict(self, memory: Memory, time: tf.Tensor) -> Memory:
         """The memory at a later `time` [B, 1], with no readings in between."""
         dt = memory.begun[..., None]
         if self.timed:
@@ -89,10 +102,10 @@ class Filter(keras.layers.Layer):
     def _usual(self, time: tf.Tensor) -> tf.Tensor:
         """The level and the cycles by mode, [B, D, K, 1]."""
         cycles = self.cycle_pace * (self.shared + self.cycles) * self.waves(time)[:, None, None]
-        usual = LEVEL_PACE * self.level + tf.reduce_sum(cycles, -1, keepdims=True)
+        usual = self.level_pace * self.level + tf.reduce_sum(cycles, -1, keepdims=True)
         return self._basis.in_modes(double(usual))
 
-    def _told(self, memory: Memory, gram: tf.Tensor, count: tf.Tensor) -> Memory:
+    def _condition_on(self, memory: Memory, gram: tf.Tensor, count: tf.Tensor) -> Memory:
         """Conditions on readings with precision J and weighted errors c, both over the modes:
 
         G = (I + J P_vv)^-1,   mean += P_.v G c,   P -= P_.v G J P_v.

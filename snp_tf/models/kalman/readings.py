@@ -18,11 +18,15 @@ class GramEncoder(keras.layers.Layer):
     sum_i (phi_i, y_i)(phi_i, y_i)' / variance_i,   [K + 1, K + 1].
     """
 
+    takes_missing = True
+
     def __init__(self, config: SNPConfig, basis: Basis) -> None:
         super().__init__()
         # Private, so that a checkpoint holds the basis's weights once.
         self._basis = basis
         self.embedding_shape = (config.y_size, (config.anchors + 1) ** 2 + 1)
+        # Each point is weighed against every anchor, several times and in float64.
+        self.point_cost = 4 * config.anchors
 
     def total(self, sets: Sets) -> tf.Tensor:
         x, y, count = map(merge_time, sets)
@@ -45,6 +49,8 @@ class GramEncoder(keras.layers.Layer):
 
 class Integrated(keras.layers.Layer):
     """The `Latent` of a decoder that integrates over its state exactly, so z is left empty."""
+
+    integrated_out = True
 
     def initial_z(self, batch: tf.Tensor | int) -> tf.Tensor:
         return tf.zeros([batch, 0])
@@ -81,7 +87,7 @@ class BasisDecoder(keras.layers.Layer):
     y ~ N(phi . m, exp(phi . c) (phi' P phi + noise) + what the anchors leave open).
     """
 
-    chunk_size = 2**15
+    chunk_size, takes_missing = 2**15, True
 
     def __init__(self, config: SNPConfig, basis: Basis) -> None:
         super().__init__()

@@ -33,6 +33,8 @@ class ConvTransition(keras.layers.Layer):
 class BackwardEvidence(keras.layers.Layer):
     """The `Evidence` b_t = ConvLSTM(observed_t, action_t; b_{t+1})."""
 
+    looks_ahead = True
+
     def __init__(self, side: int, input_depth: int, depth: int, width: int) -> None:
         super().__init__()
         self.lstm = ConvLSTM(side, input_depth, 0, depth, width)

@@ -41,7 +41,7 @@ def imagine(model, episode):
 
 
 def needs_a_posterior(model):
-    if model.evidence is None:
+    if not model.can_smooth:
         pytest.skip("This model integrates over its latent.")
 
 
@@ -157,3 +157,29 @@ def test_empty_sets_give_finite_gradients(config, model, targets):
     assert np.isfinite(norm)
     assert norm > 0 or not targets
     assert all(gradient is not None for gradient in gradients)
+
+
+def test_the_posterior_looks_ahead_if_and_only_if_it_says_so(config, model):
+    needs_a_posterior(model)
+    counts = [[1, 2, 3]] * 2
+    episode, other = (model.stamped(random_episode(config, counts, counts, s)) for s in (0, 1))
+    spliced = tf.nest.map_structure(lambda a, b: tf.concat([a[:, :2], b[:, 2:]], 1), episode, other)
+    first, second = (
+        model.observe(e.context, e.action, e.target).posterior[:, 0] for e in (episode, spliced)
+    )
+    (assert_differs if model.looks_ahead else assert_close)(first, second)
+
+
+def test_the_seed_matters_unless_the_model_says_that_it_is_exact(config, model):
+    (context, target, action), seed = random_episode(config), tf.constant([[0, 0], [0, 1]])
+    first, second = (rollout(model, context, action, target.x, seed + n).mean for n in (0, 5))
+    (assert_close if model.is_exact else assert_differs)(first, second)
+
+
+def test_nan_is_a_missing_value_if_and_only_if_the_model_says_so(config, model):
+    if len(config.data_shapes["y"]) > 1:
+        pytest.skip("Pictures are bytes.")
+    context, target, _ = episode = random_episode(config)
+    context, target = (s._replace(y=tf.where(s.y > 1, np.nan, s.y)) for s in (context, target))
+    loss, _ = elbo(model, episode._replace(context=context, target=target))
+    assert np.isfinite(loss) == model.takes_missing

@@ -52,7 +52,7 @@ def test_a_step_is_exact_conditioning_on_the_readings_that_are_there(model):
     drive = model.observe(
         Sets(x[None, None], y[None, None], tf.constant([[5]])), time[None]
     ).dynamics
-    before = dynamics.waited(dynamics.initial_state(1), time)
+    before = dynamics.predict(dynamics.initial_state(1), time)
     after = dynamics.step(drive[:, 0], None, dynamics.initial_state(1))
     phi, left = (part.numpy() for part in basis.read(tf.constant(x)))
     for column, values in enumerate(basis.y_scale.standardised(y).numpy().T):
