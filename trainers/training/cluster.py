@@ -20,6 +20,7 @@ class Cluster:
         """
         self.workers, self.index = _place_in_tf_config()
         devices = _devices(replicas)
+        print(_describe(devices), flush=True)
         if self.workers == 1:
             # The default, collective operations, clashes with any earlier strategy in the process.
             reduction = None if "GPU" in devices[0] else tf.distribute.ReductionToOneDevice()
@@ -52,6 +53,14 @@ def _devices(replicas: int) -> list[str]:
         logical = [tf.config.LogicalDeviceConfiguration()] * replicas
         tf.config.set_logical_device_configuration(cpu, logical)
     return [f"CPU:{i}" for i in range(replicas or 1)]
+
+
+def _describe(devices: list[str]) -> str:
+    """TensorFlow's own warning about missing CUDA libraries is silenced, so this stands for it."""
+    listed = f"Devices: {', '.join(devices)}."
+    if "GPU" in devices[0]:
+        return listed
+    return f"{listed} TensorFlow found no GPU. An NVIDIA GPU needs snp-tf's gpu extra."
 
 
 def _place_in_tf_config() -> tuple[int, int]:
