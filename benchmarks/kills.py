@@ -110,7 +110,7 @@ def training(folder: Path, options: Options, module: str = "trainers.tgqn") -> O
     common = ["--preset=smoke", f"--steps={steps}", f"--decay_steps={steps}", "--log_every=2"]
     common += ["--checkpoint_every=3", "--optimizer=muon", f"--kl_ramp_steps={steps // 2}"]
     cut_writes = _broken_and_unbroken(
-        module, lambda run: [*common, f"--workdir={run}"], "checkpoints/.draft", folder, options
+        module, lambda run: [*common, f"--workdir={run}"], "checkpoints/*.draft", folder, options
     )
     return Outcome(cut_writes, _differences(folder, run_content))
 

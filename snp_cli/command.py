@@ -25,6 +25,8 @@ class Command:
     presets: Mapping[str, Path] = dataclasses.field(default_factory=dict)
     # For --help to show, where `action` has other defaults than the groups.
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    # Refuses flags that do not go together, before the seconds that TensorFlow takes to load.
+    check: Callable[[dict[str, Any]], object] = lambda given: None
 
     def __call__(self, arguments: Sequence[str] | None = None) -> None:
         arguments = sys.argv[1:] if arguments is None else arguments
@@ -33,6 +35,7 @@ class Command:
             for name in self.required:
                 if not given.get(name):
                     raise UserError(f"--{name} is required. See --help.")
+            self.check(given)
             import_tensorflow_quietly()
             self.action(given)
         except (UserError, OSError) as error:

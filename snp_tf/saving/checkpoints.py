@@ -11,8 +11,8 @@ from typing import Any
 import tensorflow as tf
 
 from snp_tf.support.errors import UserError
-from snp_tf.support.files import remove_drafts, write_whole
-from snp_tf.support.storage import Location, naming
+from snp_tf.support.files import drafting, remove_drafts, write_whole
+from snp_tf.support.storage import Location
 
 # The reader has many ways of failing, and they do not tell a damaged file from a distant one.
 _FAILURES = (tf.errors.OpError, RuntimeError, IndexError, UnicodeDecodeError)
@@ -27,15 +27,12 @@ class Checkpoints:
 
     def save(self, step: int, variables: Mapping[str, Any], keep: int) -> None:
         """Adds one, and keeps the last `keep` up to it. Any later ones are those found damaged."""
-        draft, name = self.folder / ".draft", f"ckpt-{step}"
+        name = f"ckpt-{step}"
         remove_drafts(self.folder)
-        try:
-            with naming(self.folder / name):
-                tf.train.Checkpoint(**variables).write(str(draft / name))
+        with drafting(self.folder / name) as draft:
+            tf.train.Checkpoint(**variables).write(str(draft / name))
             for file in sorted(draft.names(), key=lambda file: file.endswith(".index")):
                 (draft / file).replace(self.folder / file)
-        finally:
-            draft.remove()
         # For TensorFlow's own tools, such as tf.train.latest_checkpoint.
         write_whole(self.folder / "checkpoint", f'model_checkpoint_path: "{name}"\n'.encode())
         files = self._files()

@@ -3,12 +3,12 @@
 import contextlib
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import write_whole
-from snp_tf.support.storage import Location, PathLike
+from snp_tf.support.storage import Location, Missing, PathLike
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,8 +19,32 @@ class Format:
     version: int
 
     def write(self, path: PathLike, content: Mapping[str, Any]) -> None:
+        """Replaces only a document of this format."""
+        path = Location(path)
+        self.check_replaceable(path)
         document = {"format": self.name, "version": self.version, **content}
-        write_whole(Location(path), f"{json.dumps(document, indent=2)}\n".encode())
+        write_whole(path, f"{json.dumps(document, indent=2)}\n".encode())
+
+    def check_replaceable(self, path: Location, companions: Iterable[str] = ()) -> None:
+        """Refuses to go on if writing `path`, or `companions` beside it, would lose a user's file.
+
+        A document of this format shows that snp-tf wrote it, and the companions with it.
+        """
+        try:
+            taken = [] if self._describes(path.read_bytes()) else [path]
+        except Missing:
+            taken = [file for name in companions if (file := path.parent / name).exists()]
+        if taken:
+            raise UserError(
+                f"{taken[0]} exists already, and is not from an earlier run of this command. "
+                "Move it, or choose another folder."
+            )
+
+    def _describes(self, content: bytes) -> bool:
+        try:
+            return json.loads(content)["format"] == self.name
+        except (ValueError, KeyError, TypeError, RecursionError):
+            return False
 
     @contextlib.contextmanager
     def reading(self, path: PathLike) -> Iterator[dict[str, Any]]:

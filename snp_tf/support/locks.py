@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import filelock
 
 from snp_tf.support.errors import UserError
-from snp_tf.support.storage import Location, StorageError, naming
+from snp_tf.support.storage import LOCK, Location, StorageError, naming
 
 _BEAT_SECONDS = 10.0
 
@@ -19,7 +19,7 @@ def exclusive(folder: Location, refusal: str) -> Iterator[None]:
     """Holds the folder for the block, or raises `refusal`. A killed holder leaves it free."""
     folder.mkdir()
     hold = _locked if folder.is_local else _beating
-    with hold(folder / ".lock", UserError(refusal)):
+    with hold(folder / LOCK, UserError(refusal)):
         yield
 
 

@@ -14,13 +14,19 @@ from snp_tf.support.errors import UserError
 
 PathLike = str | os.PathLike
 
+# Temporary files carry the product's name, so that none of a user's is mistaken for one.
+DRAFT, LOCK = ".snp-tf.draft", ".snp-tf.lock"
+
 
 class Location(os.PathLike):
-    """A file or folder. Unlike `pathlib.Path`, it keeps both slashes of a URL."""
+    """A file or folder. Unlike `pathlib.Path`, it keeps both slashes of a URL, and expands "~"."""
 
     def __init__(self, path: PathLike) -> None:
-        self._path = os.fspath(path) if "://" in os.fspath(path) else os.path.normpath(path)
+        self._path = os.fspath(path)
         self.is_local = "://" not in self._path
+        if self.is_local:
+            # A shell does not expand the tilde in --output=~/x. That of ./~ must stay a name.
+            self._path = re.sub("^~", "./~", os.path.normpath(os.path.expanduser(self._path)))
         self.name = os.path.basename(self._path.rstrip("/"))
 
     def __fspath__(self) -> str:
@@ -42,7 +48,7 @@ class Location(os.PathLike):
         return self._call("exists")
 
     def is_dir(self) -> bool:
-        return self._call("isdir")
+        return os.path.isdir(self) if self.is_local else self._call("isdir")
 
     def size(self) -> int:
         return self._call("stat").length
@@ -83,6 +89,9 @@ class Location(os.PathLike):
     def _call(self, function: str, *arguments: Any, **options: Any) -> Any:
         import tensorflow as tf
 
+        scheme = self._path.partition("://")[0]
+        if not self.is_local and scheme not in tf.io.gfile.get_registered_schemes():
+            raise StorageError(self, f"TensorFlow has no {scheme}://. Use a local folder or gs://")
         with naming(self):
             return getattr(tf.io.gfile, function)(self._path, *arguments, **options)
 
@@ -92,8 +101,9 @@ class StorageError(UserError):
 
     def __init__(self, path: PathLike, reason: str) -> None:
         # A draft's name would mean nothing to a user, who knows the file by its final one.
-        name = re.sub(r"\.([^/]+?)(\.\w{8})?\.draft(/content)?(/\.lock)?", r"\1", os.fspath(path))
-        super().__init__(f"Cannot use {name}: {reason}.")
+        name = re.sub(rf"([^/]+)/\.\1{DRAFT}", rf".\1{DRAFT}", os.fspath(path))
+        name = re.sub(rf"\.([^/]+?)(\.[0-9a-f]{{8}})?{DRAFT}(/content)?", r"\1", name)
+        super().__init__(f"Cannot use {name.removesuffix('/' + LOCK)}: {reason}.")
 
 
 class Missing(StorageError):

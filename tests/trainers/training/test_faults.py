@@ -23,7 +23,7 @@ from snp_tf.saving.runs import Run
 from snp_tf.saving.weights import named_weights
 from snp_tf.support import locks
 from snp_tf.support.errors import UserError
-from snp_tf.support.storage import Location
+from snp_tf.support.storage import LOCK, Location
 from tests.helpers import assert_close, assert_refused, logged, snapshot
 from trainers import snp
 from trainers.training import loop
@@ -178,7 +178,7 @@ def test_a_read_only_folder_is_named(run):
     modest = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
     command = [*modest, sys.executable, "-m", "trainers.snp", f"--workdir={run}", "--steps=61"]
     result = subprocess.run(command, capture_output=True, text=True)
-    assert result.stderr == f"Error: Cannot use {run}/.lock: Permission denied.\n"
+    assert result.stderr == f"Error: Cannot use {run}: Permission denied.\n"
     assert snapshot(run) == before
 
 
@@ -219,7 +219,7 @@ def test_everything_can_live_outside_the_local_file_system(unbroken, monkeypatch
 def test_a_store_without_locks_refuses_a_live_holder_and_forgets_a_dead_one(monkeypatch):
     monkeypatch.setattr(locks, "_BEAT_SECONDS", 0.2)
     folder = Location("ram://held")
-    (folder / ".lock").write_bytes(b"of a trainer that was killed")
+    (folder / LOCK).write_bytes(b"of a trainer that was killed")
     with locks.exclusive(folder, ""), pytest.raises(UserError, match="taken"):
         locks.exclusive(folder, "taken").__enter__()
     assert not folder.names()
