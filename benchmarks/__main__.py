@@ -1,6 +1,9 @@
-"""Times every feature through every interface, and prints Markdown tables. Linux only.
+"""Times every feature, scores forecasts, and prints Markdown tables. Linux only.
 
 python -m benchmarks [--case=NAME]... [--authors=CHECKOUT --authors_python=PYTHON]
+python -m benchmarks --case=accuracy --tables=FOLDER [--peer=PYTHON]
+
+The cases that score forecasts need a folder of tables. Without one, they are left out.
 """
 
 import dataclasses
@@ -11,12 +14,15 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import comparing, profiling, scaling, waiting
+from benchmarks.forecasting import accuracy, cost
 from snp_cli.command import Command
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import Settings, setting
 
 
-def cases(authors: comparing.Authors) -> dict[str, tuple[list[str], Callable]]:
+def cases(
+    authors: comparing.Authors, tables: accuracy.Tables
+) -> dict[str, tuple[list[str], Callable]]:
     """The columns and the rows of each."""
     beside = (comparing.reference, comparing.regression)
     return (
@@ -28,15 +34,20 @@ def cases(authors: comparing.Authors) -> dict[str, tuple[list[str], Callable]]:
         | {"streaming": (waiting.STREAM_COLUMNS, waiting.streaming)}
         | {"help": (waiting.HELP_COLUMNS, waiting.helping)}
         | {case.__name__: (scaling.COLUMNS, case) for case in scaling.CASES}
+        | {case.__name__: (columns, case) for case, columns in cost.CASES.items()}
+        | {
+            case.__name__: (columns, functools.partial(case, tables=tables))
+            for case, columns in accuracy.CASES.items()
+        }
     )
 
 
-_NAMES = ", ".join(cases(comparing.Authors()))
+_NAMES = ", ".join(cases(comparing.Authors(), accuracy.Tables()))
 
 
 @dataclasses.dataclass(frozen=True)
 class Options(Settings):
-    case: tuple = setting((), f"What to time; by default all of {_NAMES}.")
+    case: tuple = setting((), f"What to measure; by default all of {_NAMES}.")
 
 
 def print_row(cells: list) -> None:
@@ -47,8 +58,11 @@ def print_row(cells: list) -> None:
 
 
 def benchmark(given: dict[str, Any]) -> None:
-    known, shown = cases(comparing.Authors.pick(given)), None
-    if not set(names := Options.pick(given).case or known) <= known.keys():
+    tables = accuracy.Tables.pick(given)
+    known, shown = cases(comparing.Authors.pick(given), tables), None
+    left_out = [] if tables.tables else [case.__name__ for case in accuracy.CASES]
+    names = Options.pick(given).case or [name for name in known if name not in left_out]
+    if not set(names) <= known.keys():
         raise UserError(f"case must be one of {_NAMES}.")
     for columns, rows in map(known.__getitem__, names):
         if columns != shown:
@@ -60,7 +74,7 @@ def benchmark(given: dict[str, Any]) -> None:
                 print_row(row)
 
 
-main = Command(__doc__, [Options, comparing.Authors], benchmark)
+main = Command(__doc__, [Options, comparing.Authors, accuracy.Tables], benchmark)
 
 if __name__ == "__main__":
     main()
