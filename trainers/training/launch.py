@@ -1,8 +1,10 @@
 """Starts or resumes a run. Everything is checked before anything is written."""
 
 import contextlib
+import dataclasses
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,7 +23,7 @@ from trainers.training.cluster import Cluster
 from trainers.training.learner import Learner
 from trainers.training.plans import Plan, make_plan
 from trainers.training.preview import Preview
-from trainers.training.settings import Placement
+from trainers.training.settings import SCHEDULES, Placement, TrainingSettings, is_share
 
 
 def launch(config_type: type[Config], given: dict[str, Any], defaults: dict[str, Any]) -> None:
@@ -29,6 +31,7 @@ def launch(config_type: type[Config], given: dict[str, Any], defaults: dict[str,
     placement = Placement.pick(given)
     cluster, run = Cluster(placement.replicas), Run(placement.workdir)
     plan = make_plan(run, config_type, given, defaults, follows=cluster.index > 0)
+    plan = plan._replace(settings=_keep_schedules_in_steps(run, plan.settings))
     with _explained(plan, cluster), contextlib.ExitStack() as held:
         if len(set(cluster.gather(plan.fingerprint).flat)) > 1:
             raise UserError("The workers' flags or data differ. Give them all the same.")
@@ -42,6 +45,22 @@ def launch(config_type: type[Config], given: dict[str, Any], defaults: dict[str,
         name, step = signal.Signals(stop).name, learner.progress.step
         print(f"Stopped by {name}, and saved at step {step}. Run it again to resume.")
         sys.exit(128 + stop)
+
+
+def _keep_schedules_in_steps(run: Run, settings: TrainingSettings) -> TrainingSettings:
+    """A run that has trained on a schedule in steps keeps it, when a preset offers a share."""
+    if not run.checkpoints.any_saved():
+        return settings
+    stored = TrainingSettings.pick(run.read_settings()[1])
+    kept = {
+        name: getattr(stored, name)
+        for name in SCHEDULES
+        if is_share(getattr(settings, name)) and not is_share(getattr(stored, name))
+    }
+    if kept:
+        listed = " ".join(f"--{name}={span}" for name, span in kept.items())
+        print(f"The run keeps its {listed}. To change one, give it in steps.")
+    return dataclasses.replace(settings, **kept)
 
 
 def _train(run: Run, plan: Plan, learner: Learner, cluster: Cluster, profiled: range) -> int:
@@ -67,12 +86,59 @@ def _train(run: Run, plan: Plan, learner: Learner, cluster: Cluster, profiled: r
     print(f"Training {size:,} weights from step {progress.step} on {episodes}.", flush=True)
     preview = Preview(learner.model, plan.data, plan.split.regime)
     checkpointer = Checkpointer(run, learner, preview, profiled) if cluster.index == 0 else None
-    stop = loop.train(learner, _batches(plan, learner, cluster), cluster, checkpointer)
+    stop = _loop_until_signal(learner, _batches(plan, learner, cluster), cluster, checkpointer)
     # A worker that left before the checkpoint was written would take the writer down with it.
     cluster.gather(0)
     if not stop:
         print(f"{run.folder} is at step {progress.step}.")
     return stop
+
+
+def _loop_until_signal(
+    learner: Learner, batches: Iterator[list], cluster: Cluster, checkpointer: Checkpointer | None
+) -> int:
+    """Returns the signal that stopped training, or 0. Either way the last step is saved."""
+    agreed = 0
+
+    def after_update(metrics: dict[str, float]) -> bool:
+        nonlocal agreed
+        if checkpointer:
+            checkpointer.record(metrics)
+        agreed = int(cluster.gather(max(received)).max())
+        return agreed != 0
+
+    with _deferred_signals() as received:
+        loop.train(
+            learner,
+            batches,
+            after_update,
+            agree_on_seconds=lambda seconds: cluster.gather(seconds).max(),
+            around_update=checkpointer.profiling if checkpointer else contextlib.nullcontext,
+        )
+        if checkpointer:
+            checkpointer.save()
+    return agreed
+
+
+@contextlib.contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Yields 0, and then any signals that ask to stop. A second Ctrl-C stops at once."""
+    received = [0]
+
+    def note(number: int, _: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    # Python lets only the main thread handle signals.
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    stopping = [signal.SIGINT, signal.SIGTERM] if in_main_thread else []
+    before = {number: signal.signal(number, note) for number in stopping}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _batches(plan: Plan, learner: Learner, cluster: Cluster) -> Iterator[list[reader.Batch]]:

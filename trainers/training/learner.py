@@ -1,23 +1,22 @@
 """One update of a model, over all replicas and accumulated parts."""
 
+import contextlib
 import dataclasses
 import json
+import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import keras
+import numpy as np
 import tensorflow as tf
 
-from data_pipelines.episodes.reader import Batch
-from snp_tf import objective
-from snp_tf.episode import Sets
 from snp_tf.ops.precision import mixed_precision
-from snp_tf.process import Process
 from snp_tf.saving.runs import Run
 from snp_tf.saving.weights import named_weights
 from snp_tf.support.errors import UserError
 from trainers.training import schedules
-from trainers.training.optimizers import OPTIMIZERS
+from trainers.training.objectives import NegativeElbo, Objective, Scheduled
+from trainers.training.optimizers import OPTIMIZERS, MovingAverage
 from trainers.training.schedules import Progress
 from trainers.training.settings import TrainingSettings
 
@@ -25,22 +24,40 @@ _MOST_SKIPS_IN_A_ROW = 10
 
 
 class Learner:
-    """A model, its optimizer and its progress: all that a checkpoint holds."""
+    """A model, its optimizer and its progress: all that a checkpoint holds.
+
+    Args:
+        build_model: makes a Keras layer with all its weights. `settings.seed` initialises them.
+        strategy: the devices to train on. By default, TensorFlow's usual one.
+        objective: by default, the negative ELBO of a `Process`.
+        learning_rate: the schedule. It is evaluated in Python, before each update.
+        average_decay: if not 0, `average` follows the weights. No checkpoint holds it.
+        jit_compile: whether XLA compiles the whole update. This is for one device.
+    """
 
     def __init__(
         self,
-        build_model: Callable[[], Process],
+        build_model: Callable[[], Any],
         settings: TrainingSettings,
-        strategy: tf.distribute.Strategy,
+        strategy: tf.distribute.Strategy | None = None,
+        *,
+        objective: Objective | None = None,
+        learning_rate: Callable[[TrainingSettings, Progress], float] = schedules.learning_rate,
+        average_decay: float = 0.0,
+        jit_compile: bool = False,
     ) -> None:
-        self.settings, self.strategy, self.progress = settings, strategy, Progress()
-        self.part_size = settings.part_size(strategy.num_replicas_in_sync)
-        keras.utils.set_random_seed(settings.seed)
-        with strategy.scope():
-            self.model = build_model()
+        self.settings, self.progress = settings, Progress()
+        self.strategy = strategy or tf.distribute.get_strategy()
+        self.part_size = settings.part_size(self.strategy.num_replicas_in_sync)
+        self._objective, self._learning_rate = objective or NegativeElbo(), learning_rate
+        self._jit_compile = jit_compile
+        with self.strategy.scope():
+            with seeded_initializers(settings.seed):
+                self.model = build_model()
             named = named_weights(self.model).items()
             self._weights = {name: weight.value for name, weight in named if weight.trainable}
-            self._optimizer = OPTIMIZERS[settings.optimizer](self._weights)
+            self._optimizer = OPTIMIZERS[settings.optimizer](self._weights, settings.weight_decay)
+            self.average = MovingAverage(self._weights if average_decay else {}, average_decay)
         self._stored_progress, self._skips_in_a_row = tf.Variable(""), 0
         self.update_whole = self._on_replicas(
             lambda rate, *part: self._clip_and_apply(rate, self._sum_part(*part))
@@ -49,31 +66,35 @@ class Learner:
         self._add = self._on_replicas(lambda *sums: tf.nest.map_structure(tf.add, *sums))
         self._apply = self._on_replicas(self._clip_and_apply)
 
-    def update(self, parts: Sequence[Batch]) -> dict[str, float] | None:
-        """Makes one update from this worker's parts of a batch, and returns its figures.
+    def update(self, parts: Sequence[Any]) -> dict[str, float] | None:
+        """Makes one update from this worker's parts of a batch, and returns its metrics.
 
+        A part is any nest of tensors, and there is one for each replica and accumulated part.
         If the loss or the gradient is not finite, the batch is skipped and the result is None.
         """
         settings, progress = self.settings, self.progress
-        goal = schedules.objective(settings, progress)
-        rate = schedules.learning_rate(settings, progress)
-        kl_weight = schedules.kl_weight(settings, progress.step)
-        results = self._run(
-            iter(parts), tf.constant(rate, "float32"), tf.constant(kl_weight, "float32"), goal
-        )
+        scheduled = self._objective.schedule(settings, progress)
+        rate = self._learning_rate(settings, progress)
+        results = self._run(iter(parts), tf.constant(rate, "float32"), as_tensors(scheduled))
         results = self.strategy.experimental_local_results(results)[0]
-        figures = {name: float(value) for name, value in results.items()}
+        totals = {name: float(value) for name, value in results.items()}
         progress.episodes += settings.batch_size
-        if not figures.pop("applied"):
+        if not totals.pop("applied"):
             self._count_skip()
             return None
-        progress.step, self._skips_in_a_row = progress.step + 1, 0
-        progress.watch_plateau(settings, figures["reconstruction"])
-        return figures | {
-            "alpha": int(goal == "both"),
-            "learning_rate": rate,
-            "kl_weight": kl_weight,
-        }
+        metrics = {"gradient_norm": totals.pop("gradient_norm"), "learning_rate": rate}
+        metrics = self._objective.metrics(totals, scheduled) | metrics
+        progress.advance(settings, metrics.get("reconstruction", metrics["loss"]))
+        self._skips_in_a_row = 0
+        return metrics
+
+    def restart(self, settings: TrainingSettings) -> None:
+        """Begins another run from the present weights, with a fresh optimizer and average.
+
+        Nothing is traced again, so `settings` may differ only in its limits and its schedules.
+        """
+        self.settings, self.progress, self._skips_in_a_row = settings, Progress(), 0
+        self._optimizer.reset()
 
     def save(self, run: Run) -> None:
         self._stored_progress.assign(json.dumps(dataclasses.asdict(self.progress)))
@@ -95,71 +116,75 @@ class Learner:
                 "or lower --learning_rate and resume or --start_from=RUN/best."
             )
 
-    def _run(self, parts: Iterator[Batch], rate: tf.Tensor, kl_weight: tf.Tensor, goal: str) -> Any:
+    def _run(self, parts: Iterator[Any], rate: tf.Tensor, scheduled: Scheduled) -> Any:
         def deal() -> Any:
+            if self.strategy.num_replicas_in_sync == 1:
+                return next(parts)
             return self.strategy.experimental_distribute_values_from_function(lambda _: next(parts))
 
         if self.settings.accumulate == 1:
             # One call, since passing gradients through Python shows in a small model's step.
-            return self.update_whole(rate, deal(), kl_weight, goal)
-        total = self.sum_part(deal(), kl_weight, goal)
+            return self.update_whole(rate, deal(), scheduled)
+        total = self.sum_part(deal(), scheduled)
         for _ in range(self.settings.accumulate - 1):
-            total = self._add(total, self.sum_part(deal(), kl_weight, goal))
+            total = self._add(total, self.sum_part(deal(), scheduled))
         return self._apply(rate, total)
 
     def _on_replicas(self, function: Callable) -> Callable:
-        return tf.function(lambda *args: self.strategy.run(function, args), autograph=False)
+        return tf.function(
+            lambda *args: self.strategy.run(function, args),
+            autograph=False,
+            jit_compile=self._jit_compile or None,
+        )
 
-    def _sum_part(self, part: Batch, kl_weight: tf.Tensor, goal: str) -> tuple[dict, dict]:
-        """This part's share of the gradient and figures, for a `schedules.objective`."""
-        episode, settings, length = part.episode, self.settings, part.episode.action.shape[1]
-        if goal == "prior":
-            # A step's second target would teach less than a further episode.
-            x, y, count = episode.target
-            episode = episode._replace(target=Sets(x[:, :, :1], y[:, :, :1], tf.minimum(count, 1)))
-            passes = objective.draw_prior_pass(self.model, part.seed, length)
-        else:
-            rate = settings.posterior_rate if goal == "both" else None
-            passes = objective.draw_passes(
-                self.model, part.seed, length, rate, settings.score_prior_from
-            )
-        with mixed_precision(settings.mixed_precision):
+    def _sum_part(self, part: Any, scheduled: Scheduled) -> tuple[dict, dict]:
+        """This part's share of the gradient and of the objective's sums."""
+        with mixed_precision(self.settings.mixed_precision):
             with tf.GradientTape() as tape:
-                total, terms = objective.negative_elbo(self.model, episode, passes, kl_weight)
-                loss = total / settings.batch_size
+                sums = self._objective.sums(self.model, part, self.settings, scheduled)
             # Prior rollouts leave the posterior's weights out.
-            gradients = tape.gradient(loss, self._weights, unconnected_gradients="zero")
-        figures = {
-            "loss": loss,
-            "nll": -tf.reduce_sum(terms.log_likelihood[0]),
-            "kl": tf.reduce_sum(terms.kl[0]) / self.settings.batch_size,
-            "targets": tf.cast(tf.reduce_sum(episode.target.count), tf.float32),
-        }
-        return gradients, figures
+            return tape.gradient(sums["loss"], self._weights, unconnected_gradients="zero"), sums
 
     def _clip_and_apply(self, rate: tf.Tensor, sums: tuple[dict, dict]) -> dict[str, tf.Tensor]:
-        # A lone replica's inputs have no device, and all_reduce refuses those.
-        sums = tf.nest.map_structure(tf.identity, sums)
-        # Clipping each replica's gradient before the sum would be another update.
-        context = tf.distribute.get_replica_context()
-        gradients, totals = context.all_reduce(tf.distribute.ReduceOp.SUM, sums)
+        # An embedding's gradient is sparse, and the optimizers take dense ones.
+        sums = tf.nest.map_structure(tf.convert_to_tensor, sums)
+        if self.strategy.num_replicas_in_sync > 1:
+            # A worker's lone replica has inputs with no device, and all_reduce refuses those.
+            sums = tf.nest.map_structure(tf.identity, sums)
+            # Clipping each replica's gradient before the sum would be another update.
+            sums = tf.distribute.get_replica_context().all_reduce(tf.distribute.ReduceOp.SUM, sums)
+        gradients, totals = sums
         norm = tf.linalg.global_norm(list(gradients.values()))
-        figures = {
-            "loss": totals["loss"],
-            "reconstruction": tf.math.divide_no_nan(totals["nll"], totals["targets"]),
-            "kl": totals["kl"],
-            "gradient_norm": norm,
-        }
 
         def apply() -> tf.Tensor:
             scale = tf.minimum(1.0, self.settings.clip_norm / norm)
             self._optimizer.apply({name: scale * g for name, g in gradients.items()}, rate)
+            self.average.update(self._optimizer.iterations)
             return tf.constant(True)
 
-        finite = tf.reduce_all(tf.math.is_finite(list(figures.values())))
-        return figures | {"applied": tf.cond(finite, apply, lambda: tf.constant(False))}
+        finite = tf.reduce_all(tf.math.is_finite([norm, *totals.values()]))
+        applied = tf.cond(finite, apply, lambda: tf.constant(False))
+        return totals | {"gradient_norm": norm, "applied": applied}
 
     def _state(self) -> dict[str, Any]:
         """What a checkpoint holds beside the weights. The learning rate is left to the flags."""
         slots = {n: getattr(self._optimizer, n) for n in ("iterations", "momentum", "velocity")}
         return slots | {"progress": self._stored_progress}
+
+
+def as_tensors(scheduled: Scheduled) -> Scheduled:
+    """A Python float would be traced again at each new value."""
+    return {n: tf.constant(v) if isinstance(v, float) else v for n, v in scheduled.items()}
+
+
+@contextlib.contextmanager
+def seeded_initializers(seed: int) -> Iterator[None]:
+    """Keras's initializers take their seeds from `random`. The caller's streams are put back."""
+    streams = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(streams[0])
+        np.random.set_state(streams[1])

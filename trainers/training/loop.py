@@ -1,68 +1,50 @@
-"""The training loop. It knows nothing of the model."""
+"""The training loop. It knows nothing of the model, the objective or the run folder."""
 
 import contextlib
-import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
-from data_pipelines.episodes.reader import Batch
 from snp_cli.progress import progress_bar
-from trainers.training.checkpointer import Checkpointer
-from trainers.training.cluster import Cluster
 from trainers.training.learner import Learner
 from trainers.training.schedules import limit_reached
-
-_STOPPING = (signal.SIGINT, signal.SIGTERM)
 
 
 def train(
     learner: Learner,
-    batches: Iterator[list[Batch]],
-    cluster: Cluster,
-    checkpointer: Checkpointer | None,
-) -> int:
-    """Updates until `steps` or `minutes` is reached, or a signal comes. Returns that signal, or 0.
+    batches: Iterator[Sequence[Any]],
+    callback: Callable[[dict[str, float]], bool | None] = lambda metrics: None,
+    every: int = 1,
+    *,
+    agree_on_seconds: Callable[[float], float] = float,
+    around_update: Callable[[], contextlib.AbstractContextManager] = contextlib.nullcontext,
+) -> None:
+    """Updates until the settings' `steps` or `minutes` is reached, or `callback` returns true.
 
-    Either way the last step is saved, by the one worker that has a `checkpointer`.
+    Args:
+        batches: yields the list of parts that `Learner.update` takes.
+        callback: gets the latest update's metrics, after each `every` updates and after the last.
+        agree_on_seconds: turns this worker's time for an update into the time that all workers
+            count. They must agree, since the time sets the schedules and ends the run.
+        around_update: a context for each update with the wait for its batch, such as a profiler.
     """
-    settings, progress, stop = learner.settings, learner.progress, 0.0
+    settings, progress = learner.settings, learner.progress
     total = None if settings.minutes else settings.steps
-    with _deferred_signals() as received, progress_bar(total, "step", progress.step) as bar:
-        while not (stop or limit_reached(settings, progress)):
-            with checkpointer.profiling() if checkpointer else contextlib.nullcontext():
+    with progress_bar(total, "step", progress.step) as bar:
+        while not limit_reached(settings, progress):
+            with around_update():
                 start = time.perf_counter()
                 parts = next(batches)
                 waited = time.perf_counter() - start
-                figures = learner.update(parts)
-            # Workers must agree on the time, which sets the rate, and on when to stop.
-            elapsed, stop = cluster.gather(time.perf_counter() - start, max(received)).max(0)
+                metrics = learner.update(parts)
+            elapsed = agree_on_seconds(time.perf_counter() - start)
             progress.seconds += elapsed
-            if figures is None:
+            if metrics is None:
                 bar.write(f"Skipped a batch after step {progress.step}: not finite.", sys.stderr)
                 continue
-            bar.set_postfix(loss=f"{figures['loss']:.5g}", refresh=False)
+            bar.set_postfix_str(f"loss={metrics['loss']:.5g}", refresh=False)
             bar.update()
-            if checkpointer:
-                checkpointer.record(figures | {"step_seconds": elapsed, "input_seconds": waited})
-        if checkpointer:
-            checkpointer.save()
-    return int(stop)
-
-
-@contextlib.contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Yields 0, and then any signals that ask to stop. A second Ctrl-C stops at once."""
-    received = [0]
-
-    def note(number: int, _: object) -> None:
-        if number == signal.SIGINT and number in received:
-            raise KeyboardInterrupt
-        received.append(number)
-
-    before = {number: signal.signal(number, note) for number in _STOPPING}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+            due = progress.step % every == 0 or limit_reached(settings, progress)
+            if due and callback(metrics | {"step_seconds": elapsed, "input_seconds": waited}):
+                return

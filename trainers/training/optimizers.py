@@ -4,7 +4,8 @@ Every replica is given the same gradient, and updates its own copy of the weight
 optimizers would sum it over the replicas again, and cannot run under a condition there.
 """
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 
 import tensorflow as tf
 
@@ -14,10 +15,13 @@ _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
 
 class Adam:
-    """TensorFlow's fused Adam, with Keras's defaults."""
+    """TensorFlow's fused Adam, with Keras's defaults. With `weight_decay` it is AdamW.
 
-    def __init__(self, weights: Mapping[str, tf.Variable]) -> None:
-        self.weights = weights
+    Only weights with two or more axes decay, so biases and scales do not.
+    """
+
+    def __init__(self, weights: Mapping[str, tf.Variable], weight_decay: float = 0.0) -> None:
+        self.weights, self._weight_decay = weights, weight_decay
         self.iterations = tf.Variable(0, dtype=tf.int64)
         self.momentum, self.velocity = (
             {name: tf.Variable(tf.zeros(w.shape, w.dtype)) for name, w in weights.items()}
@@ -29,7 +33,13 @@ class Adam:
         step = tf.cast(self.iterations, tf.float32)
         powers = {"beta1_power": _BETA_1**step, "beta2_power": _BETA_2**step}
         for name, gradient in gradients.items():
+            if self._weight_decay and len(gradient.shape) > 1:
+                _add(self.weights[name], -rate * self._weight_decay * self.weights[name])
             self._update(name, gradient, rate, powers)
+
+    def reset(self) -> None:
+        for slot in [self.iterations, *self.momentum.values(), *self.velocity.values()]:
+            slot.assign(tf.zeros_like(slot))
 
     def _update(self, name: str, gradient: tf.Tensor, rate: tf.Tensor, powers: dict) -> None:
         tf.raw_ops.ResourceApplyAdam(
@@ -65,6 +75,32 @@ class Muon(Adam):
         # A root mean square of 0.2, like Adam's updates, lets both share one learning rate.
         size = 0.2 * max(direction.shape) ** 0.5 * rate
         _add(kernel, -size * tf.reshape(direction, kernel.shape))
+
+
+class MovingAverage:
+    """The mean of the weights after each update, in which one k updates old counts decay^k."""
+
+    def __init__(self, weights: Mapping[str, tf.Variable], decay: float) -> None:
+        self._pairs = [(weight, tf.Variable(tf.identity(weight))) for weight in weights.values()]
+        self._decay = decay
+
+    def update(self, count: tf.Variable) -> None:
+        """Takes in the weights after update number `count`. Number 1 replaces the average."""
+        share = (1 - self._decay) / (1 - self._decay ** tf.cast(count, tf.float32))
+        for weight, average in self._pairs:
+            _add(average, share * (weight - average))
+
+    @contextlib.contextmanager
+    def applied(self) -> Iterator[None]:
+        """Within the block, the model holds the average. Training can go on afterwards."""
+        latest = [weight.read_value() for weight, _ in self._pairs]
+        for weight, average in self._pairs:
+            weight.assign(average)
+        try:
+            yield
+        finally:
+            for (weight, _), value in zip(self._pairs, latest, strict=True):
+                weight.assign(value)
 
 
 def _add(variable: tf.Variable, amount: tf.Tensor) -> None:

@@ -6,6 +6,13 @@ import re
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import Settings, setting
 
+# Each is a number of steps, or a share of the run such as "70%".
+SCHEDULES = ("decay_steps", "kl_ramp_steps", "warm_up_steps", "dropout_from")
+
+
+def is_share(span: int | str) -> bool:
+    return str(span).endswith("%")
+
 
 @dataclasses.dataclass(frozen=True)
 class Placement(Settings):
@@ -40,13 +47,21 @@ class TrainingSettings(Settings):
     seed: int = setting(0, "Seed of every random draw.", 0)
     optimizer: str = setting("adam", "Muon learns faster in short runs.", choices=["adam", "muon"])
     learning_rate: float = setting(1e-5, "The learning rate.", 0, 1)
-    decay_steps: int = setting(0, "Step by which the rate has fallen to 2%; 0 holds it.", 0)
+    decay_steps: int | str = setting(
+        "0", "Steps, or % of the run, in which the rate falls to a fiftieth; 0 holds it."
+    )
+    weight_decay: float = setting(0.0, "AdamW's decay of weights that have two or more axes.", 0, 1)
     clip_norm: float = setting(10.0, "Largest global norm of the gradient.", 1e-6, 1e12)
     kl_weight: float = setting(1.0, "Weight of the KL terms.", 0, 1e6)
-    kl_ramp_steps: int = setting(0, "Steps after the warm-up over which that weight rises.", 0)
-    warm_up_steps: int = setting(0, "First updates, which score the prior's rollouts alone.", 0)
-    dropout_from: str = setting(
-        "plateau", "When alpha becomes 1: never, on a plateau, or after this many updates."
+    kl_ramp_steps: int | str = setting(
+        "0", "Steps, or % of the run, over which that weight rises after the warm-up."
+    )
+    warm_up_steps: int | str = setting(
+        "0", "First steps, or % of the run, which score the prior's rollouts alone."
+    )
+    dropout_from: int | str = setting(
+        "plateau",
+        "When alpha becomes 1: never, on a plateau, or after these steps or % of the run.",
     )
     plateau_steps: int = setting(2000, "Steps in each average that finds a plateau.")
     posterior_rate: float = setting(0.3, "Chance of a posterior step under dropout.", 0, 1)
@@ -58,11 +73,16 @@ class TrainingSettings(Settings):
     keep: int = setting(3, "The newest checkpoints to keep, beside the best.", 2)
 
     def __post_init__(self) -> None:
+        for name in SCHEDULES:
+            span, words = str(getattr(self, name)), "never, plateau or " * (name == "dropout_from")
+            named = words and span in ("never", "plateau")
+            if not (named or re.fullmatch(r"\d{1,10}|(100|\d{1,2}(\.\d+)?)%", span)):
+                raise UserError(
+                    f"{name} must be {words}a step, such as 500, or a share of the run, such as "
+                    f"70%. It is {span!r}."
+                )
+            object.__setattr__(self, name, span)
         super().__post_init__()
-        if self.dropout_from not in ("never", "plateau") and not self.dropout_from.isdecimal():
-            raise UserError(
-                f"dropout_from must be never, plateau or a step, not {self.dropout_from!r}."
-            )
 
     def part_size(self, replicas: int) -> int:
         """Episodes that one replica works on at once."""

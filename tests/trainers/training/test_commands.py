@@ -84,6 +84,11 @@ def test_a_finished_run_is_left_alone(run, capsys):
     assert snapshot(run) == before
 
 
+def test_a_stored_schedule_in_steps_is_not_replaced_by_a_share(run, capsys):
+    tgqn.main([f"--workdir={run}", "--decay_steps=100%", "--warm_up_steps=70%"])
+    assert "keeps its --decay_steps=6 --warm_up_steps=0." in capsys.readouterr().out
+
+
 def test_a_run_exports_and_animates(run, tmp_path, capsys):
     saved_model.main([f"--workdir={run}", f"--output={tmp_path / 'export'}"])
     gif = tmp_path / "rollouts.gif"

@@ -215,8 +215,7 @@ def test_alpha_turns_on_once(changes, expected):
     settings, progress, alphas = TrainingSettings(**changes), Progress(), []
     for reconstruction in [9, 10, 4, 6, 7, 4, 2, 2, 1, 1]:
         alphas.append(schedules.alpha(settings, progress))
-        progress.step += 1
-        progress.watch_plateau(settings, reconstruction)
+        progress.advance(settings, reconstruction)
     assert alphas == expected
 
 
@@ -224,8 +223,9 @@ def test_learning_rate_decays_and_kl_weight_ramps():
     settings = TrainingSettings(learning_rate=0.1, decay_steps=100, kl_weight=2, kl_ramp_steps=10)
     rates = [schedules.learning_rate(settings, Progress(step)) for step in (0, 50, 75, 100, 500)]
     assert rates == pytest.approx([0.1, 0.1, 0.05, 0.002, 0.002])
-    assert [schedules.kl_weight(settings, step) for step in (0, 4, 9, 50)] == [0.2, 1, 2, 2]
+    weights = [schedules.kl_weight(settings, Progress(step)) for step in (0, 4, 9, 50)]
+    assert weights == [0.2, 1, 2, 2]
     assert schedules.learning_rate(TrainingSettings(), Progress(10**6)) == 1e-5
     timed = TrainingSettings(learning_rate=0.1, minutes=2)
     assert schedules.learning_rate(timed, Progress(seconds=90)) == pytest.approx(0.05)
-    assert schedules.kl_weight(TrainingSettings(), 0) == 1
+    assert schedules.kl_weight(TrainingSettings(), Progress()) == 1

@@ -1,0 +1,88 @@
+"""What a `Learner` minimises: the paper's negative ELBO, or any function of a model and a batch."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+import tensorflow as tf
+
+from data_pipelines.episodes.reader import Batch
+from snp_tf import objective
+from snp_tf.episode import Sets
+from snp_tf.process import Process
+from trainers.training import schedules
+from trainers.training.schedules import Progress
+from trainers.training.settings import TrainingSettings
+
+Scheduled = Mapping[str, Any]
+
+
+class Objective(Protocol):
+    def schedule(self, settings: TrainingSettings, progress: Progress) -> Scheduled:
+        """What varies between updates. A float is passed as a tensor; each string is traced."""
+
+    def sums(
+        self, model: Any, part: Any, settings: TrainingSettings, scheduled: Scheduled
+    ) -> dict[str, tf.Tensor]:
+        """Scalars that add up over the parts of a batch. The one called "loss" is minimised."""
+
+    def metrics(self, totals: Mapping[str, float], scheduled: Scheduled) -> dict[str, float]:
+        """What to report of an update, given its `sums` over the whole batch."""
+
+
+class Loss:
+    """Minimises `function(model, part)`, a float32 scalar, summed over the parts of a batch."""
+
+    def __init__(self, function: Callable[[Any, Any], tf.Tensor]) -> None:
+        self._function = function
+
+    def schedule(self, settings: TrainingSettings, progress: Progress) -> Scheduled:
+        return {}
+
+    def sums(
+        self, model: Any, part: Any, settings: TrainingSettings, scheduled: Scheduled
+    ) -> dict[str, tf.Tensor]:
+        return {"loss": self._function(model, part)}
+
+    def metrics(self, totals: Mapping[str, float], scheduled: Scheduled) -> dict[str, float]:
+        return dict(totals)
+
+
+class NegativeElbo:
+    """-(L_SNP + alpha L_PD) per episode. During a warm-up, the loss of a prior rollout instead."""
+
+    def schedule(self, settings: TrainingSettings, progress: Progress) -> Scheduled:
+        return {
+            "phase": schedules.phase(settings, progress),
+            "kl_weight": float(schedules.kl_weight(settings, progress)),
+        }
+
+    def sums(
+        self, model: Process, part: Batch, settings: TrainingSettings, scheduled: Scheduled
+    ) -> dict[str, tf.Tensor]:
+        episode, length = part.episode, part.episode.action.shape[1]
+        if scheduled["phase"] == "prior":
+            # A step's second target would teach less than a further episode.
+            x, y, count = episode.target
+            episode = episode._replace(target=Sets(x[:, :, :1], y[:, :, :1], tf.minimum(count, 1)))
+            passes = objective.draw_prior_pass(model, part.seed, length)
+        else:
+            rate = settings.posterior_rate if scheduled["phase"] == "both" else None
+            passes = objective.draw_passes(
+                model, part.seed, length, rate, settings.score_prior_from
+            )
+        total, terms = objective.negative_elbo(model, episode, passes, scheduled["kl_weight"])
+        return {
+            "loss": total / settings.batch_size,
+            "nll": -tf.reduce_sum(terms.log_likelihood[0]),
+            "kl": tf.reduce_sum(terms.kl[0]) / settings.batch_size,
+            "targets": tf.cast(tf.reduce_sum(episode.target.count), tf.float32),
+        }
+
+    def metrics(self, totals: Mapping[str, float], scheduled: Scheduled) -> dict[str, float]:
+        return {
+            "loss": totals["loss"],
+            "reconstruction": totals["nll"] / max(totals["targets"], 1),
+            "kl": totals["kl"],
+            "alpha": int(scheduled["phase"] == "both"),
+            "kl_weight": scheduled["kl_weight"],
+        }
