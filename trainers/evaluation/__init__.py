@@ -1,1 +1,1 @@
-"""What trainers.evaluate does: score runs on one exam, stage demonstrations, and report."""
+"""What trainers.evaluate does: score runs on one held_out, stage demonstrations, and report."""

@@ -7,12 +7,12 @@ from data_pipelines.worlds.base import PALETTE, palette_index
 from data_pipelines.worlds.solids import ColorCube, Scene
 from snp_tf.inference.metrics import Tally
 from snp_tf.process import Process
-from trainers.evaluation.imagining import Imaginer
+from trainers.evaluation.runs import PriorSampler
 
 LENGTH, _SAMPLES = 30, 4
 _HIDDEN, _SHOWN = range(5), range(10, 13)
 
-MEANINGS = {
+SHARES = {
     "painted": "samples that give most of the face one palette colour, at t = 4",
     "varied": f"scenes in which {_SAMPLES} samples give it at least two such colours",
     "kept": "samples that give it its true colour, over t = 12-29",
@@ -39,17 +39,17 @@ def hidden_face(
 def measure_hidden_face(
     world: ColorCube, model: Process, rngs: list[np.random.Generator]
 ) -> dict[str, Tally]:
-    """The shares in `MEANINGS`, over one scene for each of `rngs`."""
-    imagine, rows = Imaginer(model, _SAMPLES), []
+    """The shares in `SHARES`, over one scene for each of `rngs`."""
+    sampler, rows = PriorSampler(model, _SAMPLES), []
     for rng in rngs:
         scene = world.simulate(rng, LENGTH)
         script, cameras = hidden_face(world, scene, rng)
         query_x = cameras["hidden face"][:, None]
-        samples = imagine(script.stage(world, scene, rng), world.actions(scene), query_x, rng)
+        samples = sampler(script.stage(world, scene, rng), world.actions(scene), query_x, rng)
         truth = world.render(scene, query_x)[:, 0] / 255
         rows.append(shares(samples[:, :, 0], truth, scene.colour[0]))
     ones = np.ones((len(rows), 1))
-    return {name: Tally(ones * [[row[name]] for row in rows], ones) for name in MEANINGS}
+    return {name: Tally(ones * [[row[name]] for row in rows], ones) for name in SHARES}
 
 
 def shares(samples: np.ndarray, truth: np.ndarray, colour: int) -> dict[str, float]:
@@ -57,9 +57,9 @@ def shares(samples: np.ndarray, truth: np.ndarray, colour: int) -> dict[str, flo
     face, painted = palette_index(truth) == colour, palette_index(samples)
     areas = np.stack([((painted == c) & face).sum((-2, -1)) for c in range(len(PALETTE))], -1)
     mostly = 2 * areas > face.sum((-2, -1))[:, None]
-    guesses = mostly[:, _HIDDEN[-1]]
+    unseen = mostly[:, _HIDDEN[-1]]
     return {
-        "painted": guesses.any(1).mean(),
-        "varied": float(guesses.any(0).sum() > 1),
+        "painted": unseen.any(1).mean(),
+        "varied": float(unseen.any(0).sum() > 1),
         "kept": mostly[:, _SHOWN[-1] :, colour].mean(),
     }

@@ -1,26 +1,27 @@
-"""Tallies every metric of the runs and the baselines over an exam."""
+"""Sums every metric of the runs, and of baselines that need no training, over held-out episodes."""
 
 import collections
 import math
 from typing import NamedTuple
 
 import numpy as np
+import tensorflow as tf
 
 from data_pipelines.episodes import reader
 from data_pipelines.worlds import WorldSettings
 from data_pipelines.worlds.base import SceneWorld, palette_index
 from data_pipelines.worlds.solids import ColorCube
 from snp_cli.progress import progress_bar
+from snp_tf.episode import Sets
 from snp_tf.inference.metrics import Tally, Targets
 from snp_tf.inference.scoring import Scorer
-from trainers.evaluation.baselines import predict_baselines
-from trainers.evaluation.exam import Exam
+from trainers.evaluation.held_out import HeldOut
 from trainers.evaluation.hidden_face import measure_hidden_face
-from trainers.evaluation.subjects import Subject
+from trainers.evaluation.runs import TrainedRun
 
 # One episode at the paper's size, or some hundred of a regression task.
 _NUMBERS_PER_BATCH = 2**25
-# Roughly how much larger than z a step's drives and states are.
+# Roughly how much larger than z a step's inputs and states are.
 _STATE_PER_Z = 64
 
 Tallies = dict[str, Tally]
@@ -34,42 +35,70 @@ class Measurements(NamedTuple):
     hidden_face: dict[str, Tallies]
 
 
-def measure(subjects: list[Subject], exam: Exam, samples: int, seed: int) -> Measurements:
-    scorers = {subject.name: Scorer(subject.model, samples) for subject in subjects}
-    runs, baselines = collections.defaultdict(list), collections.defaultdict(list)
-    size = min(_batch_size(subject, exam) for subject in subjects)
-    with progress_bar(exam.episodes * len(subjects), "episode") as bar:
-        for batch in reader.held_out_batches(exam.data, exam.split, size, seed, exam.episodes):
-            grader = _Grader(exam, Targets(batch.episode.target))
-            guesses = predict_baselines(exam, batch.episode.context, grader.targets)
-            for name, guess in guesses.items():
-                baselines[name].append(grader.errors(guess, guess))
+def measure(runs: list[TrainedRun], held_out: HeldOut, samples: int, seed: int) -> Measurements:
+    scorers = {run.name: Scorer(run.model, samples) for run in runs}
+    of_runs, of_baselines = collections.defaultdict(list), collections.defaultdict(list)
+    size = min(_batch_size(run, held_out) for run in runs)
+    with progress_bar(held_out.episodes * len(runs), "episode") as bar:
+        for batch in reader.held_out_batches(
+            held_out.data, held_out.split, size, seed, held_out.episodes
+        ):
+            comparison = _Comparison(held_out, Targets(batch.episode.target))
+            predictions = predict_baselines(held_out, batch.episode.context, comparison.targets)
+            for name, predicted in predictions.items():
+                of_baselines[name].append(comparison.errors(predicted, predicted))
             for name, scorer in scorers.items():
                 scores = scorer(*batch)
-                errors = grader.errors(scores.one_rollout, scores.mean_of_rollouts)
-                runs[name].append(scores.tallies | errors)
+                errors = comparison.errors(scores.one_rollout, scores.mean_of_rollouts)
+                of_runs[name].append(scores.tallies | errors)
                 bar.update(len(batch.seed))
-    return Measurements(_joined(runs), _joined(baselines), _hidden_faces(subjects, exam, seed))
+    return Measurements(
+        _joined(of_runs), _joined(of_baselines), _hidden_faces(runs, held_out, seed)
+    )
 
 
-def _hidden_faces(subjects: list[Subject], exam: Exam, seed: int) -> dict[str, Tallies]:
-    if not isinstance(exam.world, ColorCube):
+def predict_baselines(held_out: HeldOut, context: Sets, targets: Targets) -> dict[str, np.ndarray]:
+    """Predictions that need no training, at the packed targets of a batch."""
+    predictions = {
+        "mean": np.broadcast_to(held_out.mean_y, targets.y.shape),
+        "last_observation": last_observation(context, targets, held_out.mean_y),
+    }
+    if isinstance(held_out.world, SceneWorld):
+        predictions["background"] = held_out.world.background(targets.x) / np.float32(255)
+    return predictions
+
+
+def last_observation(context: Sets, targets: Targets, before_any: np.ndarray) -> np.ndarray:
+    """The y of the nearest x in the latest context."""
+    x, count = context.x.numpy(), context.count.numpy()
+    length = count.shape[1]
+    latest = np.maximum.accumulate(np.where(count > 0, np.arange(length), -1), axis=1)
+    episode, step = targets.owner // length, latest.ravel()[targets.owner]
+    distance = np.linalg.norm(x[episode, step] - targets.x[:, None], axis=-1)
+    real = np.arange(x.shape[2]) < count[episode, step, None]
+    nearest = np.where(real, distance, np.inf).argmin(1)
+    y = tf.image.convert_image_dtype(context.y.numpy()[episode, step, nearest], tf.float32)
+    return np.where((step >= 0).reshape(-1, *[1] * before_any.ndim), y, before_any)
+
+
+def _hidden_faces(runs: list[TrainedRun], held_out: HeldOut, seed: int) -> dict[str, Tallies]:
+    if not isinstance(held_out.world, ColorCube):
         return {}
     scenes = WorldSettings(seed=seed)
     return {
-        subject.name: measure_hidden_face(
-            exam.world, subject.model, [scenes.rng("test", i) for i in range(exam.episodes)]
+        run.name: measure_hidden_face(
+            held_out.world, run.model, [scenes.rng("test", i) for i in range(held_out.episodes)]
         )
-        for subject in subjects
+        for run in runs
     }
 
 
-class _Grader:
+class _Comparison:
     """Compares predicted means with the targets of one batch."""
 
-    def __init__(self, exam: Exam, targets: Targets) -> None:
-        self.targets, self._mse_of_mean_y = targets, targets.mse(exam.mean_y).amount
-        world = exam.world
+    def __init__(self, held_out: HeldOut, targets: Targets) -> None:
+        self.targets, self._mse_of_mean_y = targets, targets.mse(held_out.mean_y).amount
+        world = held_out.world
         self._foreground = world.foreground(targets.y) if isinstance(world, SceneWorld) else None
 
     def errors(self, one_rollout: np.ndarray, mean_of_rollouts: np.ndarray) -> Tallies:
@@ -87,12 +116,12 @@ class _Grader:
         return tallies | ({"psnr": mse} if self.targets.are_pictures else {"rmse": mse_of_mean})
 
 
-def _batch_size(subject: Subject, exam: Exam) -> int:
+def _batch_size(run: TrainedRun, held_out: HeldOut) -> int:
     """Batches are as even as can be, since each size is traced anew."""
-    manifest = exam.data.manifest
-    state = _STATE_PER_Z * manifest.length * math.prod(subject.model.noise_shape)
+    manifest = held_out.data.manifest
+    state = _STATE_PER_Z * manifest.length * math.prod(run.model.noise_shape)
     largest = max(1, _NUMBERS_PER_BATCH // (state + math.prod(manifest.fields["y"].shape)))
-    return math.ceil(exam.episodes / math.ceil(exam.episodes / largest))
+    return math.ceil(held_out.episodes / math.ceil(held_out.episodes / largest))
 
 
 def _joined(batches: dict[str, list[Tallies]]) -> dict[str, Tallies]:

@@ -1,4 +1,4 @@
-"""Plots of metrics against time, and of regression curves."""
+"""The figures of a report: metrics against time, and examples of predictions."""
 
 import io
 from typing import Any
@@ -10,17 +10,32 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from data_pipelines.episodes import reader
+from data_pipelines.worlds import WorldSettings
+from data_pipelines.worlds.base import SceneWorld
 from snp_tf.ops.shapes import repeat_rows
 from snp_tf.rollout import rollout
 from snp_tf.support.pictures import mosaic
-from trainers.evaluation.exam import Exam
-from trainers.evaluation.subjects import Subject
+from trainers.evaluation.demonstrations import demonstrate
+from trainers.evaluation.held_out import HeldOut
+from trainers.evaluation.runs import TrainedRun
 from trainers.pages import Figure, literal_text, png
 from trainers.training.preview import Preview
 
 _PLOTTED = ["nll", "sequence_nll", "relative_mse", "recall_mse", "psnr", "rmse", "coverage_90"]
 _CURVE_SAMPLES = 40
 _BASELINE_DASHES = [":", "--", "-."]
+
+
+def examples(runs: list[TrainedRun], held_out: HeldOut, seed: int) -> list[Figure]:
+    """Predictions beside the truth, in the form that suits the data. Some data has none."""
+    manifest = held_out.data.manifest
+    if isinstance(held_out.world, SceneWorld):
+        return list(demonstrate(held_out.world, runs, WorldSettings(seed=seed).rng("test", 0)))
+    if held_out.mean_y.ndim > 1:
+        return [rollouts(run, held_out, index) for index, run in enumerate(runs)]
+    if manifest.item_shapes["x"] == (1,) and not manifest.ragged:
+        return [curves(runs, held_out, seed)]
+    return []
 
 
 @literal_text
@@ -54,10 +69,10 @@ def errors_against_time(summary: dict[str, Any]) -> Figure:
 
 
 @literal_text
-def curves(subjects: list[Subject], exam: Exam, seed: int) -> Figure:
-    """The first episode of an exam whose x is one number. Only y's first number is drawn."""
-    truth = next(reader.stored_episodes(exam.data, "test").as_numpy_iterator())
-    batch = next(iter(reader.held_out_batches(exam.data, exam.split, 1, seed)))
+def curves(runs: list[TrainedRun], held_out: HeldOut, seed: int) -> Figure:
+    """The first held-out episode, if x is one number. Only y's first number is drawn."""
+    truth = next(reader.stored_episodes(held_out.data, "test").as_numpy_iterator())
+    batch = next(iter(reader.held_out_batches(held_out.data, held_out.split, 1, seed)))
     order = truth["x"].argsort(1)
     x, y = (np.take_along_axis(truth[name][..., :1], order, 1)[..., 0] for name in "xy")
     inputs = tf.nest.map_structure(
@@ -67,13 +82,13 @@ def curves(subjects: list[Subject], exam: Exam, seed: int) -> Figure:
     seeds = tf.stack([tf.fill([_CURVE_SAMPLES], seed), tf.range(_CURVE_SAMPLES)], 1)
     given_x, given_y, owner = (field.numpy() for field in batch.episode.context.packed())
     steps = range(0, len(x), 5)
-    canvas = Canvas((1 + 5.5 * len(subjects), 1 + 1.7 * len(steps)), layout="constrained")
-    grid = canvas.subplots(len(steps), len(subjects), sharex=True, sharey=True, squeeze=False)
-    for index, (subject, column) in enumerate(zip(subjects, grid.T, strict=True)):
-        result = tf.function(rollout, autograph=False)(subject.model, *inputs, seeds)
+    canvas = Canvas((1 + 5.5 * len(runs), 1 + 1.7 * len(steps)), layout="constrained")
+    grid = canvas.subplots(len(steps), len(runs), sharex=True, sharey=True, squeeze=False)
+    for index, (run, column) in enumerate(zip(runs, grid.T, strict=True)):
+        result = tf.function(rollout, autograph=False)(run.model, *inputs, seeds)
         means, stddevs = result.mean.numpy()[..., 0], result.stddev.numpy()[..., 0]
         mean, spread = means.mean(0), 2 * np.sqrt(means.var(0) + np.mean(stddevs**2, 0))
-        column[0].set_title(subject.name)
+        column[0].set_title(run.name)
         for t, axes in zip(steps, column, strict=True):
             axes.plot(x[t], y[t], "k--", linewidth=1, label="truth")
             axes.plot(x[t], mean[t], f"C{index}", label="mean")
@@ -92,9 +107,9 @@ def curves(subjects: list[Subject], exam: Exam, seed: int) -> Figure:
     return Figure("curves.png", "Regression", caption, png(canvas))
 
 
-def rollouts(subject: Subject, exam: Exam, index: int) -> Figure:
+def rollouts(run: TrainedRun, held_out: HeldOut, index: int) -> Figure:
     """For pictures that no built-in world made."""
-    sheets = Preview(subject.model, exam.data, exam.split.regime)()["held_out/rollouts"]
+    sheets = Preview(run.model, held_out.data, held_out.split.regime)()["held_out/rollouts"]
     Image.fromarray(mosaic(np.asarray(sheets)[:, None], gap=6)).save(file := io.BytesIO(), "PNG")
     caption = "A block per episode and a column per step: the context, the truth, the prediction."
-    return Figure(f"rollouts_{index}.png", f"Rollouts of {subject.name}", caption, file.getvalue())
+    return Figure(f"rollouts_{index}.png", f"Rollouts of {run.name}", caption, file.getvalue())

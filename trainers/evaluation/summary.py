@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from snp_tf.inference.metrics import Tally
 from snp_tf.support.formats import Format
-from trainers.evaluation.exam import Exam
-from trainers.evaluation.hidden_face import MEANINGS
+from trainers.evaluation.held_out import HeldOut
+from trainers.evaluation.hidden_face import SHARES
 from trainers.evaluation.measuring import Measurements, Tallies
+from trainers.evaluation.runs import TrainedRun
 from trainers.evaluation.settings import EvaluationSettings
-from trainers.evaluation.subjects import Subject
 
 FORMAT = Format("snp-tf evaluation", version=1)
 
@@ -36,56 +36,60 @@ WINDOWS = {"t=2-4": slice(2, 5), "t=5-9": slice(5, 10), "t=25-29": slice(25, 30)
 
 _NATS, _SQUARED = "nats per target", "squared units of y"
 METRICS = {
-    "nll": Metric(_NATS, "of a target given the contexts so far, from K prior rollouts"),
-    "sequence_nll": Metric(_NATS, "of a step's targets given earlier ones too, importance-sampled"),
-    "elbo": Metric(_NATS, "a lower bound on minus sequence_nll"),
-    "reconstruction": Metric(_NATS, "the ELBO's negative log-likelihood"),
-    "kl": Metric(_NATS, "the ELBO's KL"),
-    "mse": Metric(_SQUARED, "of one prior rollout, with pixels in [0, 1]"),
-    "psnr": Metric("dB", "of that mse", _decibels),
-    "recall_mse": Metric(_SQUARED, "mse over the true foreground pixels alone"),
-    "solid_area": Metric("ratio", "one rollout's area of pure palette colour, over the truth's"),
-    "relative_mse": Metric("ratio", "mse over that of the training set's mean"),
+    "nll": Metric(_NATS, "the negative log-likelihood of a target, given the contexts so far"),
+    "sequence_nll": Metric(
+        _NATS, "the same, given the earlier targets too, by importance sampling"
+    ),
+    "elbo": Metric(_NATS, "the evidence lower bound, which bounds minus sequence_nll from below"),
+    "reconstruction": Metric(_NATS, "the ELBO's negative log-likelihood term"),
+    "kl": Metric(_NATS, "the ELBO's KL divergence of the posterior from the prior"),
+    "mse": Metric(_SQUARED, "the mean squared error of one prior rollout; pixels are in [0, 1]"),
+    "psnr": Metric("dB", "the peak signal-to-noise ratio of that mse", _decibels),
+    "recall_mse": Metric(_SQUARED, "the mse on the pixels of the true objects alone"),
+    "solid_area": Metric(
+        "ratio", "one rollout's area of palette colours, divided by the true area"
+    ),
+    "relative_mse": Metric("ratio", "the mse, divided by that of the training set's mean"),
     "relative_mse_of_mean": Metric("ratio", "the same for the mean of K rollouts"),
     "context_gain": Metric("fraction", "the share of a step's mse that its own context removes"),
-    "rmse": Metric("units of y", "of the mean of K rollouts", _root),
-    "crps": Metric("units of y", "continuous ranked probability score"),
-    "coverage_90": Metric("fraction", "targets inside the central 90% interval"),
+    "rmse": Metric("units of y", "the root mean squared error of the mean of K rollouts", _root),
+    "crps": Metric("units of y", "the continuous ranked probability score"),
+    "coverage_90": Metric("fraction", "the share of targets inside the central 90% interval"),
 }
 
 
 def summarise(
-    measured: Measurements, subjects: list[Subject], exam: Exam, settings: EvaluationSettings
+    measured: Measurements, runs: list[TrainedRun], held_out: HeldOut, settings: EvaluationSettings
 ) -> dict[str, Any]:
     """The baselines' steps are divided at the first run's training length."""
-    runs = {
-        subject.name: {
-            "model": subject.config.model,
-            "step": subject.step,
-            "training_length": subject.length,
-            "metrics": _metrics(measured.runs[subject.name], subject.length),
+    entries = {
+        run.name: {
+            "model": run.config.model,
+            "step": run.step,
+            "training_length": run.length,
+            "metrics": _metrics(measured.runs[run.name], run.length),
         }
-        for subject in subjects
+        for run in runs
     }
     for name, tallies in measured.hidden_face.items():
-        runs[name]["hidden_face"] = {
-            share: _estimate(Metric("fraction", MEANINGS[share]), tally, slice(None))
+        entries[name]["hidden_face"] = {
+            share: _estimate(Metric("fraction", SHARES[share]), tally, slice(None))
             for share, tally in tallies.items()
         }
     baselines = {
-        name: {"metrics": _metrics(tallies, subjects[0].length)}
+        name: {"metrics": _metrics(tallies, runs[0].length)}
         for name, tallies in measured.baselines.items()
     }
     conditions = {
-        "source": exam.data.manifest.source,
-        "episodes": exam.episodes,
-        "length": exam.data.manifest.length,
-        "regime": exam.split.regime,
-        "targets": exam.split.targets,
+        "source": held_out.data.manifest.source,
+        "episodes": held_out.episodes,
+        "length": held_out.data.manifest.length,
+        "regime": held_out.split.regime,
+        "targets": held_out.split.targets,
         "samples": settings.samples,
         "seed": settings.seed,
     }
-    return {"conditions": conditions, "runs": runs, "baselines": baselines}
+    return {"conditions": conditions, "runs": entries, "baselines": baselines}
 
 
 def _metrics(tallies: Tallies, training_length: int) -> dict[str, Any]:

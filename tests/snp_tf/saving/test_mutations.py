@@ -20,7 +20,7 @@ from snp_tf.models.configs import SNPConfig
 from snp_tf.saving.runs import Run
 from snp_tf.support.errors import UserError
 from tests.helpers import unpack_release
-from trainers.evaluation.subjects import load_subjects
+from trainers.evaluation.runs import load_runs
 from trainers.training.plans import make_plan
 
 MOST_SECONDS, MOST_MORE_BYTES = 60, 2**31
@@ -136,7 +136,7 @@ def episodes(folder):
 
 
 def model(folder):
-    [subject] = load_subjects([str(folder)])
+    [subject] = load_runs([str(folder)])
     make_plan(Run(folder), SNPConfig, {}, {})
     return subject.config, [weight.numpy().tobytes() for weight in subject.model.weights]
 

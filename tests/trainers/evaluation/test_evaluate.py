@@ -15,11 +15,16 @@ from data_pipelines.episodes import reader
 from data_pipelines.episodes.episode_set import open_set
 from data_pipelines.episodes.regimes import SplitSettings
 from export import saved_model
+from snp_cli import command
 from snp_tf.episode import Sets
 from snp_tf.inference.metrics import Targets
+from snp_tf.support.errors import UserError
+from snp_tf.support.storage import Location
 from tests.helpers import assert_refused
 from trainers import evaluate, snp, tgqn
-from trainers.evaluation.baselines import last_observation
+from trainers.evaluation import report
+from trainers.evaluation.measuring import last_observation
+from trainers.evaluation.settings import EvaluationSettings
 
 SMALL = ["--draw_steps=1", "--renderer_steps=1", "--nocanvas_feedback", "--dropout_from=never"]
 QUICK = ["--episodes=2", "--samples=2"]
@@ -42,11 +47,22 @@ def images(page):
     return [base64.b64decode(url.removeprefix("data:").split(";base64,")[1]) for url in found]
 
 
+def assert_protected(output):
+    """Without metrics.json beside it, each file that an evaluation writes is taken for a user's."""
+    for file in list(output.iterdir()):
+        (alone := output.with_name(f"only {file.name}")).mkdir()
+        (alone / file.name).write_text("mine")
+        with pytest.raises(UserError, match="exists already"):
+            report.check_replaceable(Location(alone))
+    report.check_replaceable(Location(output))
+
+
 def served(run):
     saved_model.main([f"--workdir={run}", f"--output={run / 'export'}"])
     return tf.saved_model.load(run / "export/1").signatures["serving_default"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "flags", "actions", "extra"),
     [
@@ -79,6 +95,7 @@ def test_a_scene_model_trains_evaluates_and_exports(tmp_path, model, flags, acti
     assert {path.name for path in output.iterdir()} == figures | {"metrics.json", "report.html"}
     assert set(images(output / "report.html")) == {(output / f).read_bytes() for f in figures}
     assert Image.open(output / "rollouts.gif").n_frames == 30
+    assert_protected(output)
 
     inputs = served(tmp_path).structured_input_signature[1]
     assert (inputs["action"].shape[-1] if "action" in inputs else 0) == actions
@@ -94,6 +111,7 @@ def runs(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_runs_are_compared_on_the_same_episodes_and_their_names_stay_text(runs, tmp_path):
     twin = shutil.copytree(runs / "snp", tmp_path / "twin")
     flags = [f"--workdir={runs / 'snp'},{twin}", f"--workdir={runs / ODD_NAME}", *QUICK]
@@ -107,9 +125,44 @@ def test_runs_are_compared_on_the_same_episodes_and_their_names_stay_text(runs, 
     assert first["context_gain"]["beyond"] == {"mean": None, "stderr": None}
     assert len(images(tmp_path / "out/report.html")) == 2
     assert "_&lt;img src=x&gt;" in (tmp_path / "out/report.html").read_text()
+    assert_protected(tmp_path / "out")
 
 
-def test_stored_episodes_under_a_script_give_the_baselines_own_errors(runs, tmp_path):
+@pytest.mark.parametrize("name", ["report.html", "metrics.json", "rollouts_1.png"])
+def test_a_users_file_is_not_overwritten(tmp_path, name):
+    (tmp_path / name).write_text('{"accuracy": 0.9}')
+    flags = ["--pretrained=gp_a", *QUICK, f"--output={tmp_path}"]
+    assert_refused(evaluate.main, flags, f"{name} exists already", tmp_path)
+
+
+def test_commas_separate_runs_unless_they_are_in_a_folders_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "lr=1e-3,w=8").mkdir()
+    folders, _ = EvaluationSettings(workdir=("lr=1e-3,w=8", "a,b"), output="out").folders()
+    assert folders == ["lr=1e-3,w=8", "a", "b"]
+
+
+def test_a_pretrained_model_needs_no_output():
+    assert str(EvaluationSettings(pretrained=("gp_a",)).folders()[1]) == "gp_a_evaluation"
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ([], "--workdir is required"),
+        (["--pretrained=gp_a,gp_b"], "--output is required"),
+        (["--pretrained=gp_z"], "pretrained must be one of"),
+    ],
+)
+def test_missing_flags_are_named_before_tensorflow_loads(flags, cause, tmp_path, monkeypatch):
+    monkeypatch.setattr(command, "import_tensorflow_quietly", lambda: pytest.fail("It loaded."))
+    assert_refused(evaluate.main, flags, cause, tmp_path)
+
+
+def test_stored_episodes_under_a_script_give_the_baselines_own_errors(runs, tmp_path, capsys):
+    # An earlier evaluation is replaced.
+    (tmp_path / "metrics.json").write_text('{"format": "snp-tf evaluation", "version": 1}')
+    (tmp_path / "report.html").write_text("Beyond the training length")
     flags = [f"--data={runs / 'data'}", "--regime=0,3,0,1", "--samples=2", "--targets=7"]
     evaluate.main([f"--workdir={runs / 'snp'}", *flags, f"--output={tmp_path}"])
     summary, data = read(tmp_path), open_set(runs / "data")
@@ -122,8 +175,10 @@ def test_stored_episodes_under_a_script_give_the_baselines_own_errors(runs, tmp_
     expected = {"mean": errors.mean(), "stderr": errors.std(ddof=1) / 6**0.5}
     assert summary["baselines"]["mean"]["metrics"]["mse"]["all"] == pytest.approx(expected, 1e-4)
     assert "Beyond the training length" not in (tmp_path / "report.html").read_text()
+    assert "Scoring 6 of 6 held-out episodes of 20 steps" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_run_is_evaluated_without_its_data_and_one_of_release_0_1_with_it(runs, tmp_path):
     def edited(name, change):
         run = shutil.copytree(runs / "snp", tmp_path / name)
@@ -133,9 +188,10 @@ def test_a_run_is_evaluated_without_its_data_and_one_of_release_0_1_with_it(runs
         evaluate.main([f"--workdir={run}", *QUICK])
         return read(run / "evaluation")
 
-    moved = edited("moved", lambda training: training.update(data="/absent"))
+    # A comma in the name of a folder does not make two runs of it.
+    moved = edited("lr=1e-3,w=8", lambda training: training.update(data="/absent"))
     older = edited("older", lambda training: training.pop("trained_on"))
-    assert (moved["runs"]["moved"], moved["baselines"]) == (
+    assert (moved["runs"]["lr=1e-3,w=8"], moved["baselines"]) == (
         older["runs"]["older"],
         older["baselines"],
     )
@@ -163,6 +219,7 @@ def test_last_observation_is_the_nearest_point_of_the_latest_context():
         ("--samples=1", "samples must be between 2 and"),
         ("--regime=often", "regime must be one of prediction"),
         ("--regime=100", "needs at least 101 views"),
+        ("--data={runs}/data --jitter_share=0", "not stored ones"),
         ("--data={runs}/absent", "has no manifest.json"),
         ("--data={here}/pictures", "pictures, which need trainers.tgqn"),
         ("--workdir={here}/task_a", "differ in regime: task_b, and task_a. Choose with --regime"),
@@ -200,6 +257,7 @@ def test_a_world_or_model_of_the_wrong_kind_is_refused(runs, tmp_path, trainer, 
 def test_minutes_end_a_run_with_a_checkpoint(tmp_path, capsys):
     flags = ["--preset=smoke", "--steps=999", "--minutes=1e-6", f"--workdir={tmp_path}"]
     snp.main(flags)
+    assert "Devices: CPU:0. TensorFlow found no GPU." in capsys.readouterr().out
     assert (tmp_path / "checkpoints/ckpt-1.index").exists()
     snp.main(flags)
     assert "at step 1 already. Raise --minutes" in capsys.readouterr().out

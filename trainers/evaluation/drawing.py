@@ -15,14 +15,19 @@ _IN_STRIP, _IN_FRAME = 64, 96
 _FRAME_MILLISECONDS = 500
 
 
-class Film(NamedTuple):
-    """T steps in pictures: context, maps [T, ...], and `takes` [T, cameras, ...] by name."""
+class Demonstration(NamedTuple):
+    """T steps of a scene in pictures.
+
+    Attributes:
+        maps: the scene from above, [T, H, W, 3].
+        views: the truth and each sample by name, as the `cameras` see it, [T, cameras, H, W, 3].
+    """
 
     context: Staging
     maps: np.ndarray
     actions: list[list[str]]
     cameras: list[str]
-    takes: dict[str, np.ndarray]
+    views: dict[str, np.ndarray]
 
 
 class Row(NamedTuple):
@@ -32,38 +37,38 @@ class Row(NamedTuple):
     pictures: list
 
 
-def strip(film: Film) -> bytes:
+def strip(shown: Demonstration) -> bytes:
     """A PNG: the context and the map, then a group of rows for each camera."""
-    _, y, count = film.context
+    _, y, count = shown.context
     given = [
         Row("context", [y[t, slot] if slot < n else None for t, n in enumerate(count)])
         for slot in range(y.shape[1])
     ]
     by_camera = [
-        [Row(f"{camera}: {name}", list(take[:, index])) for name, take in film.takes.items()]
-        for index, camera in enumerate(film.cameras)
+        [Row(f"{camera}: {name}", list(view[:, index])) for name, view in shown.views.items()]
+        for index, camera in enumerate(shown.cameras)
     ]
-    headings = ["\n".join([f"t = {t}", *names]) for t, names in enumerate(film.actions)]
-    sheet = _table([[*given, Row("map", list(film.maps))], *by_camera], headings, _IN_STRIP)
+    headings = ["\n".join([f"t = {t}", *names]) for t, names in enumerate(shown.actions)]
+    sheet = _table([[*given, Row("map", list(shown.maps))], *by_camera], headings, _IN_STRIP)
     sheet.save(file := io.BytesIO(), "PNG")
     return file.getvalue()
 
 
-def animation(film: Film) -> bytes:
+def animation(shown: Demonstration) -> bytes:
     """A GIF with a frame per step, and a column per camera."""
-    first, *rest = (_frame(film, t) for t in range(len(film.maps)))
+    first, *rest = (_frame(shown, t) for t in range(len(shown.maps)))
     file = io.BytesIO()
     first.save(file, "GIF", save_all=True, append_images=rest, duration=_FRAME_MILLISECONDS, loop=0)
     return file.getvalue()
 
 
-def _frame(film: Film, t: int) -> Image.Image:
-    _, y, count = film.context
-    takes = [Row(name, list(take[t])) for name, take in film.takes.items()]
-    given = Row("map, context", [film.maps[t], *y[t, : count[t]]])
-    frame = _table([takes, [given]], [f"\n{camera}" for camera in film.cameras], _IN_FRAME)
+def _frame(shown: Demonstration, t: int) -> Image.Image:
+    _, y, count = shown.context
+    views = [Row(name, list(view[t])) for name, view in shown.views.items()]
+    given = Row("map, context", [shown.maps[t], *y[t, : count[t]]])
+    frame = _table([views, [given]], [f"\n{camera}" for camera in shown.cameras], _IN_FRAME)
     ImageDraw.Draw(frame).text(
-        (_GAP, 0), "   ".join([f"t = {t}", *film.actions[t]]), "black", _FONT
+        (_GAP, 0), "   ".join([f"t = {t}", *shown.actions[t]]), "black", _FONT
     )
     return frame
 

@@ -1,20 +1,28 @@
-"""The runs that are being evaluated."""
+"""The trained runs that are being evaluated, and samples of their priors."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+import tensorflow as tf
+
 from data_pipelines.episodes.episode_set import read_manifest
 from data_pipelines.episodes.regimes import SplitSettings
+from data_pipelines.scripts import Staging
 from data_pipelines.worlds import WORLDS, WorldSettings
+from snp_tf.episode import Sets
 from snp_tf.models.configs import Config
+from snp_tf.ops.shapes import repeat_rows
 from snp_tf.process import Process
+from snp_tf.rollout import rollout
 from snp_tf.saving.runs import TABLE_FILE, Run
 from snp_tf.support.errors import UserError
 from snp_tf.support.formats import blaming
 from snp_tf.support.storage import Location
 
 
-class Subject(NamedTuple):
+class TrainedRun(NamedTuple):
     """A trained model, and how it was trained.
 
     Attributes:
@@ -32,11 +40,32 @@ class Subject(NamedTuple):
     length: int
 
 
+class PriorSampler:
+    """Draws several rollouts of one scripted scene from a model's prior."""
+
+    def __init__(self, model: Process, samples: int) -> None:
+        self._samples = samples
+        self._rollout = tf.function(
+            functools.partial(rollout, model), autograph=False, reduce_retracing=True
+        )
+
+    def __call__(
+        self, context: Staging, action: np.ndarray, query_x: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The means at `query_x` [T, M, Dx], as [samples, T, M, ...]."""
+        inputs = tf.nest.map_structure(
+            lambda array: repeat_rows(tf.constant(array[None]), self._samples),
+            (Sets(*context), action, query_x),
+        )
+        seed = tf.constant(rng.integers(2**31, size=(self._samples, 2)), tf.int32)
+        return self._rollout(*inputs, seed).mean.numpy()
+
+
 def is_built_in(source: Mapping[str, Any]) -> bool:
     return source.get("world") in WORLDS
 
 
-def load_subjects(folders: list[str]) -> list[Subject]:
+def load_runs(folders: list[str]) -> list[TrainedRun]:
     """Each is named by its folder, or by its path where two folders share a name."""
     paths = [Location(folder).resolve() for folder in folders]
     if len(set(map(str, paths))) < len(paths):
@@ -48,7 +77,7 @@ def load_subjects(folders: list[str]) -> list[Subject]:
     ]
 
 
-def _load(name: str, run: Run) -> Subject:
+def _load(name: str, run: Run) -> TrainedRun:
     if (run.folder / TABLE_FILE).exists():
         raise UserError(f"{run.folder} holds a model of a table. Its scores are in backtest.json.")
     (config, model), (_, training) = run.load_model(), run.read_settings()
@@ -63,4 +92,4 @@ def _load(name: str, run: Run) -> Subject:
         source, length = dict(trained_on["source"]), int(trained_on["length"])
         if is_built_in(source):
             WorldSettings.pick(source)
-    return Subject(name, config, model, run.step, split, data, source, length)
+    return TrainedRun(name, config, model, run.step, split, data, source, length)

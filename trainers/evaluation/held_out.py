@@ -14,8 +14,8 @@ from data_pipelines.episodes.regimes import SplitSettings
 from data_pipelines.worlds import WorldSettings
 from data_pipelines.worlds.base import World
 from snp_tf.support.errors import UserError
+from trainers.evaluation.runs import TrainedRun, is_built_in
 from trainers.evaluation.settings import EvaluationSettings
-from trainers.evaluation.subjects import Subject, is_built_in
 from trainers.fit import check_fit
 
 # The mean of more training episodes would hardly differ.
@@ -23,31 +23,46 @@ _EPISODES_IN_MEAN = 256
 _FRESH_PICTURE_EPISODES, _FRESH_VECTOR_EPISODES = 32, 256
 
 
-class Exam(NamedTuple):
-    """The first `episodes` of a test split. `world` made them, if a built-in one did."""
+class HeldOut(NamedTuple):
+    """The first `episodes` of the test split of `data`.
+
+    Attributes:
+        world: the built-in world that made them, if one did.
+        mean_y: the mean of the first run's training set.
+        is_fresh: whether they were generated for this evaluation.
+    """
 
     data: EpisodeSet
     episodes: int
     split: SplitSettings
     world: World | None
     mean_y: np.ndarray
+    is_fresh: bool
+
+    def describe(self) -> str:
+        stored, length = self.data.manifest.count("test"), self.data.manifest.length
+        which = "new episodes" if self.is_fresh else f"of {stored:,} held-out episodes"
+        where = "" if self.is_fresh else f" from {self.data.folder}"
+        return f"{self.episodes:,} {which} of {length} steps{where}, in regime {self.split.regime}"
 
 
-def set_exam(subjects: list[Subject], settings: EvaluationSettings, scratch: Path) -> Exam:
+def choose_held_out(runs: list[TrainedRun], settings: EvaluationSettings, scratch: Path) -> HeldOut:
     """Any episodes that have to be generated go in `scratch`."""
-    first = subjects[0]
-    regime = settings.regime or _shared(subjects, lambda s: s.split.regime, "regime", "--regime")
+    first = runs[0]
+    regime = settings.regime or _common(runs, lambda run: run.split.regime, "regime", "--regime")
     split = SplitSettings(regime, settings.targets or first.split.targets)
-    if settings.data and settings.jitter_share >= 0:
-        raise UserError("--jitter_share is for fresh episodes, so it cannot go with --data.")
     if not settings.data:
-        _shared(subjects, _world_of, "world", "--data")
-    if settings.data or not is_built_in(first.source):
-        data = open_set(settings.data or first.data)
-    else:
-        data = _fresh_episodes(first, split, settings, scratch / "test")
-    for subject in subjects:
-        check_fit(subject.config, data)
+        _common(runs, _world_of, "world", "--data")
+    is_fresh = is_built_in(first.source) and not settings.data
+    if settings.jitter_share >= 0 and not is_fresh:
+        raise UserError("--jitter_share is for new episodes of a built-in world, not stored ones.")
+    data = (
+        _fresh_episodes(first, split, settings, scratch / "test")
+        if is_fresh
+        else open_set(settings.data or first.data)
+    )
+    for run in runs:
+        check_fit(run.config, data)
     split.check_views(data.manifest.views, data.manifest.ragged)
     if not (stored := data.manifest.count("test")):
         raise UserError(f"The data in {data.folder} has no held-out episodes.")
@@ -55,34 +70,34 @@ def set_exam(subjects: list[Subject], settings: EvaluationSettings, scratch: Pat
     source = data.manifest.source
     world = WorldSettings.pick(source).make() if is_built_in(source) else None
     mean_y = reader.mean_y(_training_set(first, scratch / "train"), _EPISODES_IN_MEAN)
-    return Exam(data, min(stored, settings.episodes or stored), split, world, mean_y)
+    return HeldOut(data, min(stored, settings.episodes or stored), split, world, mean_y, is_fresh)
 
 
-def _world_of(subject: Subject) -> str:
-    if not is_built_in(subject.source):
-        return str(subject.data)
-    world = WorldSettings.pick(subject.source)
+def _world_of(run: TrainedRun) -> str:
+    if not is_built_in(run.source):
+        return str(run.data)
+    world = WorldSettings.pick(run.source)
     return " ".join([world.world, *(f"{name}={value}" for name, value in world.options.items())])
 
 
-def _shared(subjects: list[Subject], read: Callable[[Subject], str], what: str, cure: str) -> str:
-    first, *others = dict.fromkeys(map(read, subjects))
+def _common(runs: list[TrainedRun], read: Callable[[TrainedRun], str], what: str, flag: str) -> str:
+    first, *others = dict.fromkeys(map(read, runs))
     if others:
-        raise UserError(f"The runs differ in {what}: {first}, and {others[0]}. Choose with {cure}.")
+        raise UserError(f"The runs differ in {what}: {first}, and {others[0]}. Choose with {flag}.")
     return first
 
 
 def _fresh_episodes(
-    subject: Subject, split: SplitSettings, settings: EvaluationSettings, folder: Path
+    run: TrainedRun, split: SplitSettings, settings: EvaluationSettings, folder: Path
 ) -> GeneratedSet:
-    """The test stream of the subject's world, with episodes that outlast its training."""
-    pictures = len(subject.config.data_shapes["y"]) > 1
+    """New test episodes of the run's world, which are longer than those it was trained on."""
+    pictures = len(run.config.data_shapes["y"]) > 1
     count = settings.episodes or (_FRESH_PICTURE_EPISODES if pictures else _FRESH_VECTOR_EPISODES)
     world = dataclasses.replace(
-        WorldSettings.pick(subject.source),
+        WorldSettings.pick(run.source),
         episodes=count,
         held_out=count,
-        length=max(subject.length, split.rule.horizon),
+        length=max(run.length, split.rule.horizon),
         seed=settings.seed,
     )
     if settings.jitter_share >= 0:
@@ -93,10 +108,10 @@ def _fresh_episodes(
     return GeneratedSet(folder, world)
 
 
-def _training_set(subject: Subject, folder: Path) -> EpisodeSet:
+def _training_set(run: TrainedRun, folder: Path) -> EpisodeSet:
     """A built-in world's first episodes are made again, so that its data need not be at hand."""
-    if not is_built_in(subject.source):
-        return open_set(subject.data)
-    world = WorldSettings.pick(subject.source)
+    if not is_built_in(run.source):
+        return open_set(run.data)
+    world = WorldSettings.pick(run.source)
     count = min(world.counts["train"], _EPISODES_IN_MEAN)
     return GeneratedSet(folder, dataclasses.replace(world, episodes=count + 1, held_out=1))
