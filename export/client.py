@@ -46,20 +46,26 @@ class Client(Predictor):
         return {key: np.concatenate([reply[key] for reply in replies]) for key in replies[0]}
 
     def _request(self, name: str, inputs: Arrays) -> Arrays:
+        if name == "rollout":
+            name, inputs = self._as_rollout(inputs)
+        signature = name
         if self._transport.prefers_png and f"{name}_png" in self._transport.signatures:
             signature, inputs = f"{name}_png", _with_png_files(inputs)
-        else:
-            signature = name
-        if name == "serving_default":
-            inputs = _with_spare_slot(inputs)
         outputs = self._transport.predict(signature, inputs)
         # A batching server returns the steps and queries of the largest request that it merged.
-        for moment in outputs.keys() - {"state"}:
-            outputs[moment] = outputs[moment][tuple(map(slice, inputs["query_x"].shape[:-1]))]
+        for key in outputs.keys() - {"state"}:
+            outputs[key] = outputs[key][tuple(map(slice, inputs["query_x"].shape[:-1]))]
         if (files := outputs.pop("image_bytes", None)) is not None:
             pictures = np.array([Image.open(io.BytesIO(file)) for file in files.flat])
             outputs["mean"] = pictures.reshape(*files.shape, *self.shapes["y"]) / np.float32(255)
         return outputs
+
+    def _as_rollout(self, inputs: Arrays) -> tuple[str, Arrays]:
+        """A signature and inputs whose state does not depend on how the server pads them."""
+        if "rollout" not in self._transport.signatures:
+            return "serving_default", _with_spare_slot(inputs)
+        rows, steps = inputs["context_count"].shape
+        return "rollout", inputs | {"length": np.full(rows, steps, np.int32)}
 
 
 def _with_png_files(inputs: Arrays) -> Arrays:
@@ -74,10 +80,12 @@ def _with_png_files(inputs: Arrays) -> Arrays:
 
 
 def _with_spare_slot(inputs: Arrays) -> Arrays:
-    """An unused slot unlike the first, so that no real step looks like the server's padding."""
+    """An export of format 1 takes a step for padding if it only repeats the first numbers.
+
+    An unused slot that is unlike the first prevents that.
+    """
     x, y = inputs["context_x"], inputs["context_y"]
-    spare_y = np.full_like(y[:, :, :1], b"" if y.dtype == object else 0)
     return inputs | {
         "context_x": np.concatenate([x, np.where(x[:, :, :1] == 0, 1, 0).astype(x.dtype)], 2),
-        "context_y": np.concatenate([y, spare_y], 2),
+        "context_y": np.concatenate([y, np.zeros_like(y[:, :, :1])], 2),
     }

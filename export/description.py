@@ -9,6 +9,8 @@ import tensorflow as tf
 from export import png
 from export.signatures import Signature
 from snp_tf.inference.functions import Functions
+from snp_tf.ops.decoding import output_shapes
+from snp_tf.process import Process
 
 _CONVENTIONS = {
     "sizes": "B rows, T steps, N context slots and M queries a step. A request chooses all four.",
@@ -19,8 +21,10 @@ _CONVENTIONS = {
     "says (opencv: right, down, forward; opengl: right, up, back), then (fx, fy, cx, cy) over the "
     "square image's side.",
     "context_y": "Values, or RGB pictures with rows from the top. For _png, PNG files.",
-    "context_count": "The first so many slots are real. The others may hold anything. In JSON, an "
-    "empty context is one slot and a count of 0.",
+    "context_count": "The first so many slots are real. The others may hold anything. For a "
+    "server, an empty context is one slot and a count of 0.",
+    "length": "How many of the row's T steps are real. Its state is the one after them. Behind a "
+    "batching server, which appends steps, take states from rollout and not from serving_default.",
     "query_x": "Where to predict, in the units of context_x.",
     "action": "What leads into the step, as in the training data: one-hot in the built-in worlds.",
     "seed": "A row's result depends on that row and its seed alone.",
@@ -29,15 +33,24 @@ _CONVENTIONS = {
     "stddev": "The spread of y within that future. Other seeds show the rest of the uncertainty.",
     "image_bytes": "The mean, as PNG files.",
     "state": "Opaque, and valid for this version of the model only. start, then step and render "
-    "T times, equals serving_default. fork gives a state another seed, and so another future.",
+    "T times, equals a rollout. fork gives a state another seed, and so another future.",
 }
 
-_OF_KALMAN = {
-    "context_y": "Values in the training data's units. NaN is a reading that is missing.",
-    "action": "The step's time in ticks, which must not go back. A table's are in table.json.",
-    "mean": "The mean of y at the queries. It is exact, and the same for every seed.",
-    "stddev": "The whole spread of y.",
-}
+
+def _conventions(model: Process) -> dict[str, str]:
+    """The usual meanings, as changed by what the model's parts declare."""
+    texts = dict(_CONVENTIONS)
+    if model.takes_missing:
+        texts["context_y"] = "Values in the training data's units. NaN is a missing value."
+    if model.timed:
+        texts["action"] = (
+            "The step's time in ticks, which must not go back. A table's are in table.json."
+        )
+    if model.is_exact:
+        texts["mean"] = "The mean of y at the queries. It is exact, and the same for every seed."
+        texts["stddev"] = "The whole spread of y."
+    further = dict.fromkeys(output_shapes(model.decoder), "A further output at each query.")
+    return further | texts | dict(getattr(model.decoder, "conventions", {}))
 
 
 def describe(functions: Functions, signatures: Mapping[str, Signature]) -> dict[str, Any]:
@@ -46,11 +59,12 @@ def describe(functions: Functions, signatures: Mapping[str, Signature]) -> dict[
     limits = dict(functions.limits)
     if "image_bytes" in used:
         limits["png_bytes"] = png.most_bytes(functions.config.data_shapes["y"][0])
-    texts = _CONVENTIONS | (_OF_KALMAN if functions.config.model == "kalman" else {})
+    texts = _conventions(functions.model)
     return {
         "model": dataclasses.asdict(functions.config),
         "signatures": described,
         "limits": limits,
+        "needs_tf32_off": functions.tiled,
         "conventions": {name: text for name, text in texts.items() if name in {"sizes", *used}},
     }
 

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from export import png
-from export.padding import real_steps
 from snp_tf.inference.functions import Functions
 from snp_tf.inference.guards import Spec, Tensors
 
-_WITH_PICTURES = ["serving_default", "step", "render"]
+Body = Callable[[Tensors], Tensors]
 
 
 class Signature(NamedTuple):
@@ -19,29 +18,40 @@ class Signature(NamedTuple):
 
 
 def signatures(functions: Functions) -> dict[str, Signature]:
-    """Concrete functions of the inputs by name. Smoothing is left out: it needs the posterior."""
-    names = ["start", "fork", *_WITH_PICTURES]
-    traced = {name: _trace(functions, name, as_png=False) for name in names}
-    if len(functions.config.data_shapes["y"]) > 1:
-        traced |= {f"{name}_png": _trace(functions, name, as_png=True) for name in _WITH_PICTURES}
-    return traced
+    """Concrete functions of the inputs by name. Smoothing is left out: it needs the posterior.
+
+    A batching server pads requests to the same T without saying so. `rollout` therefore takes each
+    row's `length`. A signature cannot have an optional input in Python or over REST, so
+    `serving_default` is the same function with a length of T.
+    """
+    specs, bodies = functions.specs, functions.bodies
+    length = {"length": Spec(("B",), tf.int32)}
+    offered = {
+        "serving_default": (_at_full_length(bodies["rollout"]), specs["rollout"]),
+        "rollout": (bodies["rollout"], specs["rollout"] | length),
+        **{name: (bodies[name], specs[name]) for name in ("start", "step", "render", "fork")},
+    }
+    if functions.pictures:
+        side = functions.config.data_shapes["y"][0]
+        for name in ("serving_default", "rollout", "step", "render"):
+            offered[f"{name}_png"] = _through_png(*offered[name], side)
+    return {name: _trace(functions, name, *parts) for name, parts in offered.items()}
 
 
-def _trace(functions: Functions, name: str, as_png: bool) -> Signature:
-    specs, body = dict(functions.specs[name]), functions.bodies[name]
-    if as_png:
-        body = _through_png(body, side=functions.config.data_shapes["y"][0])
-        if "context_y" in specs:
-            specs["context_y"] = Spec(specs["context_y"].axes[:-3], tf.string)
-
-    def serve(inputs: Tensors) -> Tensors:
-        return body(inputs | ({"length": real_steps(inputs)} if name == "serving_default" else {}))
-
+def _trace(functions: Functions, name: str, body: Body, specs: dict[str, Spec]) -> Signature:
     inputs = {key: tf.TensorSpec(spec.shape, spec.dtype, key) for key, spec in specs.items()}
-    return Signature(specs, functions.guarded(serve, specs).get_concrete_function(**inputs))
+    return Signature(specs, functions.guarded(name, body, specs).get_concrete_function(**inputs))
 
 
-def _through_png(body: Callable[[Tensors], Tensors], side: int) -> Callable[[Tensors], Tensors]:
+def _at_full_length(body: Body) -> Body:
+    def serve(inputs: Tensors) -> Tensors:
+        shape = tf.shape(inputs["context_count"])
+        return body(inputs | {"length": tf.fill(shape[:1], shape[1])})
+
+    return serve
+
+
+def _through_png(body: Body, specs: dict[str, Spec], side: int) -> tuple[Body, dict[str, Spec]]:
     def serve(inputs: Tensors) -> Tensors:
         if "context_y" in inputs:
             pictures = png.decode(inputs["context_y"], inputs["context_count"], side)
@@ -52,4 +62,6 @@ def _through_png(body: Callable[[Tensors], Tensors], side: int) -> Callable[[Ten
             outputs["image_bytes"] = png.encode(outputs.pop("mean"))
         return outputs
 
-    return serve
+    if "context_y" in specs:
+        specs = specs | {"context_y": Spec(specs["context_y"].axes[:-3], tf.string)}
+    return serve, specs

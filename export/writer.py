@@ -17,7 +17,7 @@ from snp_tf.support.files import new_folder, write_whole
 from snp_tf.support.formats import Format
 from snp_tf.support.storage import Location, PathLike, naming
 
-FORMAT = Format("snp-tf export", version=1)
+FORMAT = Format("snp-tf export", version=2)
 _DESCRIPTION = "snp_tf.json"
 _SERVER_CONFIGS = Path(__file__).with_name("configs")
 
@@ -51,11 +51,19 @@ def versions(output: PathLike) -> list[int]:
 
 
 def load(output: PathLike) -> Any:
-    """The newest version, through `tf.saved_model.load`, unless a later release wrote it."""
+    """The newest version, through `tf.saved_model.load`, unless a later release wrote it.
+
+    If the export has tiled convolutions and a GPU is visible, this turns TF32 off for the process,
+    because tiles magnify its rounding errors.
+    """
     if not (found := versions(output)):
         raise UserError(f"{output} holds no export. Make one with export.saved_model.")
     folder = Location(output) / str(max(found))
-    with FORMAT.reading(folder / "assets.extra" / _DESCRIPTION), naming(folder):
+    with FORMAT.reading(folder / "assets.extra" / _DESCRIPTION) as description, naming(folder):
+        # Format 1 does not say, so any model of pictures may be tiled.
+        tiled = description.get("needs_tf32_off", "image_size" in description["model"])
+        if tiled and tf.config.get_visible_devices("GPU"):
+            tf.config.experimental.enable_tensor_float_32_execution(False)
         return tf.saved_model.load(str(folder))
 
 

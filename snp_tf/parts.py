@@ -12,6 +12,9 @@ they read these declarations through the properties of `Process`.
     dynamics           timed            the action is the step's time; see `TimedDynamics`
     evidence           looks_ahead      it reads later steps, so the posterior smooths by itself
     latent             integrated_out   z is empty, so predictions are exact and ignore the seed
+    decoder            extra_outputs    name -> shape at one query, of outputs beside the moments;
+                                        what `decode` returns has a method of each name
+    decoder            conventions      input or output -> a sentence for an export's description
     any                adapt            a method that starts from the data; see `Adaptive`
 """
 

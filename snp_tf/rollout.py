@@ -1,17 +1,18 @@
 """Prediction: one sample of the future from the prior, which never sees a target."""
 
+import collections
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from snp_tf.episode import Sets
 from snp_tf.ops import gaussians
-from snp_tf.ops.decoding import predict
+from snp_tf.ops.decoding import output_shapes, predict
 from snp_tf.ops.gradients import forward_only
 from snp_tf.ops.hoisting import hoisted
 from snp_tf.ops.loops import scan
-from snp_tf.ops.shapes import merge_time, sizes, split_time
+from snp_tf.ops.shapes import merge_time, sizes, split_time, swap_time
 from snp_tf.process import Process, State
 from snp_tf.support import seeds
 
@@ -33,20 +34,23 @@ class Scenes(NamedTuple):
     times: tf.Tensor
 
 
-class Moments(NamedTuple):
-    """y at the queries, [B, T, M, ...]. Pictures have no `stddev`."""
-
-    mean: tf.Tensor
-    stddev: tf.Tensor | None = None
-
-
 def rollout(
     model: Process, context: Sets, action: tf.Tensor, query_x: tf.Tensor, seed: tf.Tensor
-) -> Moments:
-    """Predicts y at `query_x` [B, T, M, Dx], from the start of an episode."""
+) -> Any:
+    """Predicts y at `query_x` [B, T, M, Dx], from the start of an episode.
+
+    Returns a named tuple of [B, T, M, ...] tensors: `mean`, `stddev` (None for pictures), and then
+    the decoder's `extra_outputs`.
+    """
     with forward_only(), hoisted(model):
         _, scenes = advance(model, begin(model, seed), context, action)
-        return decode(model, scenes, query_x)
+        outputs = {"mean": None, "stddev": None} | decode(model, scenes, query_x)
+    return _outputs_type(tuple(outputs))(**outputs)
+
+
+@functools.cache
+def _outputs_type(names: tuple[str, ...]) -> type:
+    return collections.namedtuple("Outputs", names)
 
 
 def begin(model: Process, seed: tf.Tensor) -> Belief:
@@ -78,15 +82,49 @@ def advance(
         state, (h, z) = scan(take_step, belief.state, inputs, outputs=2)
         return Belief(state, times[:, -1], belief.seed, belief.steps + steps), Scenes(h, z, times)
 
-    def take_and_keep(states: tuple[State, State], now: tuple) -> tuple:
-        state, results = take_step(states[0], now[0])
+    def take_real_step(state: State, now: tuple) -> tuple:
+        stepped, results = take_step(state, now[0])
         choose = functools.partial(gaussians.choose, now[1])
-        return (state, tf.nest.map_structure(choose, state, states[1])), results
+        return tf.nest.map_structure(choose, stepped, state), results
 
-    counted = tf.range(steps) < length[:, None]
-    (_, kept), (h, z) = scan(take_and_keep, (belief.state,) * 2, (inputs, counted), outputs=2)
-    clock = tf.gather(times, length - 1, batch_dims=1)
-    return Belief(kept, clock, belief.seed, belief.steps + length), Scenes(h, z, times)
+    real = tf.range(steps) < length[:, None]
+    state, (h, z) = scan(take_real_step, belief.state, (inputs, real), outputs=2)
+    clock = tf.gather(tf.concat([belief.clock[:, None], times], 1), length, batch_dims=1)
+    return Belief(state, clock, belief.seed, belief.steps + length), Scenes(h, z, times)
+
+
+def advance_and_decode(
+    model: Process,
+    belief: Belief,
+    context: Sets,
+    action: tf.Tensor,
+    query_x: tf.Tensor,
+    length: tf.Tensor | None,
+    span: tf.Tensor,
+) -> tuple[Belief, dict[str, tf.Tensor]]:
+    """`advance` and `decode`, `span` steps at a time, so that large states do not pile up."""
+    spans = (sizes(context.count)[1] + span - 1) // span
+    shapes = output_shapes(model.decoder)
+
+    def take_span(index: tf.Tensor, belief: Belief, parts: dict[str, tf.TensorArray]) -> tuple:
+        first = index * span
+        sets, actions, x = tf.nest.map_structure(
+            lambda tensor: tensor[:, first : first + span], (context, action, query_x)
+        )
+        left = None if length is None else tf.clip_by_value(length - first, 0, sizes(x)[1])
+        belief, scenes = advance(model, belief, sets, actions, left)
+        outputs = decode(model, scenes, x)
+        return index + 1, belief, {n: parts[n].write(index, swap_time(outputs[n])) for n in shapes}
+
+    empty = {name: tf.TensorArray(tf.float32, spans, infer_shape=False) for name in shapes}
+    _, belief, parts = tf.while_loop(
+        lambda index, *_: index < spans, take_span, (0, belief, empty), parallel_iterations=1
+    )
+    batch, steps, count, _ = sizes(query_x)
+    return belief, {
+        name: swap_time(tf.reshape(parts[name].concat(), [steps, batch, count, *shape]))
+        for name, shape in shapes.items()
+    }
 
 
 def present(model: Process, belief: Belief) -> Scenes:
@@ -95,10 +133,13 @@ def present(model: Process, belief: Belief) -> Scenes:
     return Scenes(h[:, None], belief.state.z[:, None], belief.clock[:, None])
 
 
-def decode(model: Process, scenes: Scenes, query_x: tf.Tensor) -> Moments:
+def decode(model: Process, scenes: Scenes, query_x: tf.Tensor) -> dict[str, tf.Tensor]:
+    """The decoder's outputs at `query_x` [B, T, M, Dx], by name, each [B, T, M, ...]."""
     batch, length, count, _ = sizes(query_x)
     x = merge_time(merge_time(model.stamp(query_x, scenes.times)))
     owner = tf.range(batch * length * count) // tf.maximum(count, 1)
     predicted = predict(model.decoder, scenes.h, scenes.z, x, owner)
-    shape = [batch, length, count, *model.decoder.y_shape]
-    return Moments(**{name: tf.reshape(values, shape) for name, values in predicted.items()})
+    return {
+        name: tf.reshape(predicted[name], [batch, length, count, *shape])
+        for name, shape in output_shapes(model.decoder).items()
+    }

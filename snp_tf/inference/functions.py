@@ -8,19 +8,24 @@ from typing import Any
 import tensorflow as tf
 
 from snp_tf import rollout
-from snp_tf.episode import Sets
-from snp_tf.inference import guards
+from snp_tf.episode import Episode, Sets
+from snp_tf.inference import guards, scoring, viewpoints
 from snp_tf.inference.guards import Axes, Spec, Tensors
 from snp_tf.inference.smoothing import smooth
 from snp_tf.inference.states import States
-from snp_tf.models.configs import Config, SNPConfig
+from snp_tf.models.configs import Config
 from snp_tf.ops import gaussians
+from snp_tf.ops.decoding import output_shapes
 from snp_tf.ops.gradients import forward_only
 from snp_tf.ops.hoisting import hoisted, substituted
 from snp_tf.ops.shapes import sizes
 from snp_tf.process import Process
 
-_MOST_PROPOSALS = 2**16
+# How many numbers the states of a request's steps may take together.
+_STATE_BUDGET = 2**26
+_MOST_DRAWS = 2**16
+# These hold every step's state at once. A rollout holds a span of steps at a time.
+_WHOLE_EPISODE = {"smooth", "latents", "log_likelihood"}
 
 
 class Functions:
@@ -29,43 +34,53 @@ class Functions:
     Attributes:
         specs: each function's inputs. `guarded` checks requests against them.
         bodies: the functions without checks. Each is traced once, however many signatures call it.
+        tiled: whether any convolution runs as Winograd tiles, which need full float32 products.
     """
 
     def __init__(self, config: Config, model: Process) -> None:
-        self.config, self._model, self.states = config, model, States(model)
+        self.config, self.model, self.states = config, model, States(model)
         shapes = config.data_shapes
+        self.pictures = len(shapes["y"]) > 1
         step_size = max(self.states.size, math.prod(model.encoder.embedding_shape))
-        point_size = shapes["x"][0] + math.prod(shapes["y"])
-        if isinstance(config, SNPConfig) and config.model == "kalman":
-            # Each point is weighed against every anchor, several times and in float64.
-            point_size *= 4 * config.anchors
-        self.limits = guards.limits_for(step_size, point_size)
+        self._steps_at_once = max(1, _STATE_BUDGET // step_size)
+        point_size = (shapes["x"][0] + math.prod(shapes["y"])) * model.point_cost
+        query_size = sum(map(math.prod, output_shapes(model.decoder).values()))
+        self.limits = guards.limits_for(self._steps_at_once, max(point_size, query_size))
         # Kernels are kept transformed, so that no request pays for that.
         with hoisted(model) as derived:
             freeze = functools.partial(tf.Variable, trainable=False)
             self._frozen = {
                 layer: tf.nest.map_structure(freeze, values) for layer, values in derived.items()
             }
+        self.tiled = any(getattr(layer, "plan", None) for layer in derived)
 
         state = {"state": Spec(("B", self.states.size), tf.float32)}
         seed = {"seed": Spec(("B", 2), tf.int32)}
-        episode = self._context_specs(("B", "T")) | self._query_spec(("B", "T")) | seed
+        draws = Spec((), tf.int32)
+        history = self._step_specs(("B", "T")) | seed
+        episode = history | {"query_x": self._x_spec(("B", "T", "M"))}
+        targets = self._set_specs("target", ("B", "T"), "M")
         table: dict[str, tuple[Callable, dict[str, Spec]]] = {
-            "serving_default": (self._rollout, episode),
+            "rollout": (self._rollout, episode),
             "start": (self._start, seed),
-            "step": (self._step, state | self._context_specs(("B",))),
-            "render": (self._render, state | self._query_spec(("B",))),
+            "step": (self._step, state | self._step_specs(("B",))),
+            "render": (self._render, state | {"query_x": self._x_spec(("B", "M"))}),
             "fork": (self._fork, state | seed),
-            "smooth": (self._smooth, episode | {"proposals": Spec((), tf.int32)}),
+            "smooth": (self._smooth, episode | {"proposals": draws}),
+            "latents": (self._latents, history),
+            "log_likelihood": (self._log_likelihood, history | targets | {"samples": draws}),
         }
         self.specs = {name: specs for name, (_, specs) in table.items()}
         self.bodies = {name: self._traced(body) for name, (body, _) in table.items()}
 
-    def guarded(self, body: Callable[[Tensors], Tensors], specs: Mapping[str, Spec]) -> Any:
-        """A `tf.function` of the inputs by name."""
+    def guarded(
+        self, name: str, body: Callable[[Tensors], Tensors], specs: Mapping[str, Spec]
+    ) -> Any:
+        """A `tf.function` of the inputs by name, within the limits of the function `name`."""
+        limits = self.limits | ({"B x T": self._steps_at_once} if name in _WHOLE_EPISODE else {})
 
         def serve(**inputs: tf.Tensor) -> Tensors:
-            return body(guards.checked(inputs, specs, self.limits))
+            return body(guards.checked(inputs, specs, limits))
 
         return tf.function(serve, autograph=False)
 
@@ -76,39 +91,50 @@ class Functions:
 
         return tf.function(run, autograph=False)
 
-    def _context_specs(self, steps: Axes) -> dict[str, Spec]:
-        shapes = self.config.data_shapes
-        y_type = tf.uint8 if len(shapes["y"]) > 1 else tf.float32
-        specs = {
-            "context_count": Spec(steps, tf.int32),
-            "context_x": Spec((*steps, "N", *shapes["x"]), tf.float32),
-            "context_y": Spec((*steps, "N", *shapes["y"]), y_type, self.config.model == "kalman"),
+    def _x_spec(self, axes: Axes) -> Spec:
+        x_shape = self.config.data_shapes["x"]
+        return Spec((*axes, *x_shape), tf.float32, rules=viewpoints.rules_for(self.config))
+
+    def _set_specs(self, role: str, steps: Axes, slots: str) -> dict[str, Spec]:
+        y_axes = (*steps, slots, *self.config.data_shapes["y"])
+        y_type = tf.uint8 if self.pictures else tf.float32
+        return {
+            f"{role}_count": Spec(steps, tf.int32),
+            f"{role}_x": self._x_spec((*steps, slots)),
+            f"{role}_y": Spec(y_axes, y_type, self.model.takes_missing),
         }
-        if shapes["action"] != (0,):
-            specs["action"] = Spec((*steps, *shapes["action"]), tf.float32)
+
+    def _step_specs(self, steps: Axes) -> dict[str, Spec]:
+        specs = self._set_specs("context", steps, "N")
+        if (shape := self.config.data_shapes["action"]) != (0,):
+            specs["action"] = Spec((*steps, *shape), tf.float32)
         return specs
 
-    def _query_spec(self, steps: Axes) -> dict[str, Spec]:
-        return {"query_x": Spec((*steps, "M", *self.config.data_shapes["x"]), tf.float32)}
-
     def _rollout(self, inputs: Tensors) -> Tensors:
-        """With a `length` [B] among the inputs, each row's state is that after so many steps."""
-        start = rollout.begin(self._model, inputs["seed"])
-        (context, action), length = _data(inputs), inputs.get("length")
-        if length is not None and isinstance(self.config, SNPConfig) and self.config.timed:
-            # The steps that a batching server appends would go back to the first one's time.
-            last = tf.minimum(tf.range(sizes(action)[1]), length[:, None] - 1)
-            action = tf.gather(action, last, batch_dims=1)
-        belief, scenes = rollout.advance(self._model, start, context, action, length)
-        return self._moments(scenes, inputs["query_x"]) | self._packed(belief)
+        """With a `length` [B] among the inputs, each row's later steps are ignored."""
+        (context, action), length = _context_and_action(inputs), inputs.get("length")
+        batch, steps = sizes(context.count)
+        if length is not None:
+            # Padding must not trip a model's own checks, such as that time does not go back.
+            context = context._replace(
+                count=tf.where(tf.sequence_mask(length, steps), context.count, 0)
+            )
+            last_real = tf.minimum(tf.range(steps), length[:, None] - 1)
+            action = tf.gather(action, last_real, batch_dims=1)
+        start = rollout.begin(self.model, inputs["seed"])
+        span = tf.maximum(1, self._steps_at_once // batch)
+        belief, outputs = rollout.advance_and_decode(
+            self.model, start, context, action, inputs["query_x"], length, span
+        )
+        return self._finished(outputs) | self._packed(belief)
 
     def _start(self, inputs: Tensors) -> Tensors:
-        return self._packed(rollout.begin(self._model, inputs["seed"]))
+        return self._packed(rollout.begin(self.model, inputs["seed"]))
 
     def _step(self, inputs: Tensors) -> Tensors:
-        data = _data({name: tensor[:, None] for name, tensor in inputs.items()})
+        data = _context_and_action({name: tensor[:, None] for name, tensor in inputs.items()})
         belief = self.states.unpack(inputs["state"])
-        return self._packed(rollout.advance(self._model, belief, *data)[0])
+        return self._packed(rollout.advance(self.model, belief, *data)[0])
 
     def _render(self, inputs: Tensors) -> Tensors:
         """Before its first step, a stream shows what that step would be without any context."""
@@ -116,43 +142,63 @@ class Functions:
         belief = self.states.unpack(state)
         fresh = belief.steps == 0
 
-        def after_a_blind_step() -> rollout.Belief:
-            nothing = {
-                name: _zeros(spec, sizes(state)[0])
-                for name, spec in self._context_specs(("B",)).items()
-            }
+        def after_an_empty_step() -> rollout.Belief:
+            specs, rows = self._step_specs(("B",)), sizes(state)[0]
+            nothing = {name: _zeros(spec, rows) for name, spec in specs.items()}
             stepped = self.bodies["step"](nothing | {"state": state})["state"]
             return self.states.unpack(gaussians.choose(fresh, stepped, state))
 
-        belief = tf.cond(tf.reduce_any(fresh), after_a_blind_step, lambda: belief)
-        moments = self._moments(rollout.present(self._model, belief), inputs["query_x"][:, None])
-        return {name: tf.squeeze(tensor, 1) for name, tensor in moments.items()}
+        belief = tf.cond(tf.reduce_any(fresh), after_an_empty_step, lambda: belief)
+        scenes = rollout.present(self.model, belief)
+        outputs = self._finished(rollout.decode(self.model, scenes, inputs["query_x"][:, None]))
+        return {name: tf.squeeze(tensor, 1) for name, tensor in outputs.items()}
 
     def _fork(self, inputs: Tensors) -> Tensors:
         return self._packed(self.states.unpack(inputs["state"])._replace(seed=inputs["seed"]))
 
     def _smooth(self, inputs: Tensors) -> Tensors:
-        proposals = inputs["proposals"]
-        in_range = (proposals >= 1) & (proposals <= _MOST_PROPOSALS)
-        check = guards.require(in_range, f"proposals must be from 1 to {_MOST_PROPOSALS}.")
-        with tf.control_dependencies([check]):
-            scenes = smooth(self._model, *_data(inputs), inputs["seed"], tf.identity(proposals))
-        return self._moments(scenes, inputs["query_x"])
+        data, proposals = _context_and_action(inputs), _draws(inputs, "proposals")
+        scenes = smooth(self.model, *data, inputs["seed"], proposals)
+        return self._finished(rollout.decode(self.model, scenes, inputs["query_x"]))
+
+    def _latents(self, inputs: Tensors) -> Tensors:
+        start = rollout.begin(self.model, inputs["seed"])
+        _, scenes = rollout.advance(self.model, start, *_context_and_action(inputs))
+        return guards.finite({"h": scenes.h, "z": scenes.z})
+
+    def _log_likelihood(self, inputs: Tensors) -> Tensors:
+        context, action = _context_and_action(inputs)
+        episode, samples = (
+            Episode(context, _sets(inputs, "target"), action),
+            _draws(inputs, "samples"),
+        )
+        log_density = scoring.log_predictive_density(self.model, episode, inputs["seed"], samples)
+        return {"log_likelihood": log_density}
 
     def _packed(self, belief: rollout.Belief) -> Tensors:
         return guards.finite({"state": self.states.pack(belief)})
 
-    def _moments(self, scenes: rollout.Scenes, query_x: tf.Tensor) -> Tensors:
-        mean, stddev = rollout.decode(self._model, scenes, query_x)
-        if stddev is None:
-            return {"mean": tf.clip_by_value(guards.finite({"mean": mean})["mean"], 0.0, 1.0)}
-        return guards.finite({"mean": mean, "stddev": stddev})
+    def _finished(self, outputs: Tensors) -> Tensors:
+        outputs = guards.finite(outputs)
+        if self.pictures:
+            outputs["mean"] = tf.clip_by_value(outputs["mean"], 0.0, 1.0)
+        return outputs
 
 
-def _data(inputs: Tensors) -> tuple[Sets, tf.Tensor]:
-    """The context and the actions, [B, T, ...]."""
-    context = Sets(inputs["context_x"], inputs["context_y"], inputs["context_count"])
+def _sets(inputs: Tensors, role: str) -> Sets:
+    return Sets(*(inputs[f"{role}_{field}"] for field in Sets._fields))
+
+
+def _context_and_action(inputs: Tensors) -> tuple[Sets, tf.Tensor]:
+    context = _sets(inputs, "context")
     return context, inputs.get("action", tf.zeros([*sizes(context.count), 0]))
+
+
+def _draws(inputs: Tensors, name: str) -> tf.Tensor:
+    in_range = (inputs[name] >= 1) & (inputs[name] <= _MOST_DRAWS)
+    check = guards.require(in_range, f"{name} must be from 1 to {_MOST_DRAWS}.")
+    with tf.control_dependencies([check]):
+        return tf.identity(inputs[name])
 
 
 def _zeros(spec: Spec, rows: tf.Tensor) -> tf.Tensor:

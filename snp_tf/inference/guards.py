@@ -1,6 +1,6 @@
 """Checks inside the graph. A server enforces no shape, and sizes that disagree could broadcast."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -10,26 +10,30 @@ from snp_tf.inference.arrays import MOST_ROWS
 Tensors = dict[str, tf.Tensor]
 # A number is a fixed size, and a letter is one that the request chooses.
 Axes = tuple[str | int, ...]
+# From points [..., D] to pairs of which points [...] are good, and what is wrong with the others.
+Rules = Callable[[tf.Tensor], Iterator[tuple[tf.Tensor, str]]]
 
+_MOST_STEPS = 10_000
 _HIGHEST_RANK = 6
 
 
 class Spec(NamedTuple):
-    """With `gaps`, NaN stands for a missing reading."""
+    """An input. If it `takes_missing`, NaN stands for a missing value."""
 
     axes: Axes
     dtype: tf.DType
-    gaps: bool = False
+    takes_missing: bool = False
+    rules: Rules | None = None
 
     @property
     def shape(self) -> list[int | None]:
         return [axis if isinstance(axis, int) else None for axis in self.axes]
 
 
-def limits_for(step_size: int, point_size: int) -> dict[str, int]:
+def limits_for(steps_at_once: int, point_size: int) -> dict[str, int]:
     """The largest sizes of a request, and the products of them that bound its memory."""
-    steps, points = 2**26 // step_size, 2**27 // max(point_size, 32)
-    sizes = {"B": MOST_ROWS, "T": 10_000, "N": 2**18, "M": 2**18}
+    steps, points = max(steps_at_once, _MOST_STEPS), 2**27 // max(point_size, 32)
+    sizes = {"B": min(MOST_ROWS, steps_at_once), "T": _MOST_STEPS, "N": 2**18, "M": 2**18}
     return sizes | {"B x T": steps, "B x T x N": points, "B x T x M": points}
 
 
@@ -100,12 +104,26 @@ def _size_checks(
 
 
 def _value_checks(inputs: Tensors, specs: Mapping[str, Spec]) -> Iterator[tuple]:
-    if (count := inputs.get("context_count")) is not None:
-        slots = tf.shape(inputs["context_x"])[len(count.shape)]
-        yield (count >= 0) & (count <= slots), "context_count must be between 0 and N."
+    if (length := inputs.get("length")) is not None:
+        steps = tf.shape(inputs["context_count"])[1]
+        yield (length >= 1) & (length <= steps), "length must be between 1 and T."
+    unused = {}
+    for role, letter in [("context", "N"), ("target", "M")]:
+        if (count := inputs.get(f"{role}_count")) is not None:
+            slots = tf.shape(inputs[f"{role}_x"])[len(count.shape)]
+            yield (count >= 0) & (count <= slots), f"{role}_count must be between 0 and {letter}."
+            unused[f"{role}_x"] = unused[f"{role}_y"] = ~tf.sequence_mask(count, slots)
     for name, tensor in inputs.items():
         if tensor.dtype.is_floating:
-            good = ~tf.math.is_inf(tensor) if specs[name].gaps else tf.math.is_finite(tensor)
-            if name.startswith("context"):
-                good = tf.reduce_all(good, -1) | ~tf.sequence_mask(count, slots)
-            yield good, f"{name} holds NaN or infinity."
+            for good, fault in _rules(name, tensor, specs[name]):
+                yield good | unused[name] if name in unused else good, f"{name} {fault}"
+
+
+def _rules(name: str, points: tf.Tensor, spec: Spec) -> Iterator[tuple[tf.Tensor, str]]:
+    if spec.takes_missing:
+        yield ~tf.reduce_any(tf.math.is_inf(points), -1), "holds infinity."
+    else:
+        hint = " This model takes no missing or masked values." if name.endswith("_y") else ""
+        yield tf.reduce_all(tf.math.is_finite(points), -1), f"holds NaN or infinity.{hint}"
+    if spec.rules:
+        yield from spec.rules(points)

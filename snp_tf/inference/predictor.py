@@ -1,7 +1,7 @@
 """A model's functions over NumPy arrays and ragged lists, wherever the model runs."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,15 +11,31 @@ from snp_tf.support.errors import UserError
 Arrays = dict[str, np.ndarray]
 
 
-class Prediction(NamedTuple):
+class _Fields(NamedTuple):
+    mean: np.ndarray
+    stddev: np.ndarray | None
+    state: np.ndarray | None
+
+
+class Prediction(_Fields):
     """y at the queries, with NaN where ragged queries left a slot empty.
 
-    Pictures are in [0, 1] and have no `stddev`. Only a rollout has a `state`.
+    It unpacks as (mean, stddev, state). Pictures are in [0, 1] and have no `stddev`, and only a
+    rollout has a `state`. A decoder's extra outputs, such as `quantiles`, are further attributes.
     """
 
-    mean: np.ndarray
-    stddev: np.ndarray | None = None
-    state: np.ndarray | None = None
+    def __new__(
+        cls, mean: np.ndarray, stddev: Any = None, state: Any = None, **extra: np.ndarray
+    ) -> Self:
+        prediction = super().__new__(cls, mean, stddev, state)
+        vars(prediction).update(extra)
+        return prediction
+
+    @property
+    def outputs(self) -> Arrays:
+        """All that was predicted at the queries, by name."""
+        stddev = {} if self.stddev is None else {"stddev": self.stddev}
+        return {"mean": self.mean} | stddev | vars(self)
 
 
 class Predictor:
@@ -52,12 +68,12 @@ class Predictor:
     ) -> Prediction:
         """Predicts each of T steps from the context so far. Sets are nested as [B][T]."""
         inputs = self._context("BT", context_x, context_y, context_count, action)
-        return self._episode("serving_default", inputs, query_x, seed, samples)
+        return self._episode("rollout", inputs, query_x, seed, samples)
 
     def start(self, seed: Any = None, *, samples: int | None = None) -> np.ndarray:
         """The state before the first step, [B, S]. B is 1 unless `seed` is an array."""
-        seeds = arrays.seeds(seed, None, _checked(samples))
-        return _by_sample(self._call("start", {"seed": seeds})["state"], samples)
+        seeds = arrays.seeds(seed, None, samples)
+        return arrays.by_sample(self._call("start", {"seed": seeds})["state"], samples)
 
     def step(
         self,
@@ -71,8 +87,8 @@ class Predictor:
         """The state one step later. Sets are nested as [B]."""
         state, samples = _as_rows(state)
         inputs = self._context("B", context_x, context_y, context_count, action)
-        outputs = self._call("step", _repeated(inputs, samples) | {"state": state})
-        return _by_sample(outputs["state"], samples)
+        outputs = self._call("step", arrays.repeated(inputs, samples) | {"state": state})
+        return arrays.by_sample(outputs["state"], samples)
 
     def render(self, state: Any, query_x: Any) -> Prediction:
         """Predicts at the state's last step. Sets are nested as [B]."""
@@ -82,33 +98,36 @@ class Predictor:
     def fork(self, state: Any, seed: Any = None, *, samples: int | None = None) -> np.ndarray:
         """The same past and present, with another future."""
         state, had = _as_rows(state)
-        if had and _checked(samples) not in (None, had):
+        if had and arrays.checked_samples(samples) not in (None, had):
             raise UserError(f"state has {had} samples already, so samples cannot be {samples}.")
-        batch, samples = len(state) // (had or 1), had or _checked(samples)
-        inputs = {"state": state} if had else _repeated({"state": state}, samples)
+        batch, samples = len(state) // (had or 1), had or arrays.checked_samples(samples)
+        inputs = {"state": state} if had else arrays.repeated({"state": state}, samples)
         outputs = self._call("fork", inputs | {"seed": arrays.seeds(seed, batch, samples)})
-        return _by_sample(outputs["state"], samples)
+        return arrays.by_sample(outputs["state"], samples)
 
     def session(self, seed: Any = None, *, samples: int | None = None) -> "Session":
         """A new stream."""
         return Session(self, self.start(seed, samples=samples))
 
-    def _context(self, axes: str, x: Any, y: Any, count: Any, action: Any) -> Arrays:
+    def _sets(self, role: str, axes: str, x: Any, y: Any, count: Any) -> Arrays:
         y_type = np.uint8 if self.pictures else np.float32
-        x = arrays.padded("context_x", x, axes, self.shapes["x"], np.float32)
-        y = arrays.padded("context_y", y, axes, self.shapes["y"], y_type)
+        x = arrays.padded(f"{role}_x", x, axes, self.shapes["x"], np.float32)
+        y = arrays.padded(f"{role}_y", y, axes, self.shapes["y"], y_type)
         if not np.array_equal(x.sizes, y.sizes):
-            raise UserError("context_y must have as many sets and points as context_x.")
-        count = x.sizes if count is None else arrays.numbers("context_count", count, np.int32)
+            raise UserError(f"{role}_y must have as many sets and points as {role}_x.")
+        count = x.sizes if count is None else arrays.numbers(f"{role}_count", count, np.int32)
         if count.shape != x.sizes.shape or (count > x.sizes).any():
-            raise UserError("context_count must have one entry a set, and none above its size.")
-        inputs = {"context_x": x.values, "context_y": y.values, "context_count": count}
+            raise UserError(f"{role}_count must have one entry a set, and none above its size.")
+        return {f"{role}_x": x.values, f"{role}_y": y.values, f"{role}_count": count}
+
+    def _context(self, axes: str, x: Any, y: Any, count: Any, action: Any) -> Arrays:
+        inputs = self._sets("context", axes, x, y, count)
         [size] = self.shapes["action"]
         if size and action is None:
             raise UserError(f"action is required: this model takes {size} numbers a step.")
         if action is not None:
             action = arrays.numbers("action", action, np.float32)
-            if action.shape != (*count.shape, size):
+            if action.shape != (*inputs["context_count"].shape, size):
                 raise UserError(f"action must have one entry a step, of {size} numbers.")
         return inputs | ({"action": action} if size else {})
 
@@ -118,7 +137,7 @@ class Predictor:
     def _episode(
         self, name: str, inputs: Arrays, query_x: Any, seed: Any, samples: int | None, **more: Any
     ) -> Prediction:
-        seeds = arrays.seeds(seed, len(inputs["context_count"]), _checked(samples))
+        seeds = arrays.seeds(seed, len(inputs["context_count"]), samples)
         queries = self._queries("BT", query_x)
         return self._predict(name, inputs, {"seed": seeds, **more}, queries, samples)
 
@@ -127,15 +146,14 @@ class Predictor:
     ) -> Prediction:
         """`shared` inputs are the same for every sample."""
         outputs = self._call(
-            name, _repeated(shared | {"query_x": queries.values}, samples) | others
+            name, arrays.repeated(shared | {"query_x": queries.values}, samples) | others
         )
-        outputs = {name: _by_sample(array, samples) for name, array in outputs.items()}
-        empty = np.arange(queries.values.shape[-2]) >= queries.sizes[..., None]
-        if empty.any():
-            empty = empty.reshape(empty.shape + (1,) * len(self.shapes["y"]))
-            for moment in outputs.keys() - {"state"}:
-                outputs[moment] = np.where(empty, np.nan, outputs[moment])
-        return Prediction(**outputs)
+        sizes = arrays.repeated({"sizes": queries.sizes}, samples)["sizes"]
+        # If every set of queries is empty, one slot was sent all the same.
+        asked = (*[slice(None)] * sizes.ndim, slice(sizes.max()))
+        for key in outputs.keys() - {"state"}:
+            outputs[key] = arrays.without_padding(outputs[key][asked], sizes)
+        return Prediction(**{key: arrays.by_sample(rows, samples) for key, rows in outputs.items()})
 
 
 class Session:
@@ -155,20 +173,13 @@ class Session:
 
     def render(self, query_x: Any) -> Prediction:
         """y at `query_x` [M, Dx], as [M, ...], or [K, M, ...] for a stream with samples."""
-        mean, stddev, _ = self._predictor.render(self.state, [query_x])
+        outputs = self._predictor.render(self.state, [query_x]).outputs
         batch_axis = np.ndim(self.state) - 2
-        return Prediction(*(m.squeeze(batch_axis) for m in (mean, stddev) if m is not None))
+        return Prediction(**{name: array.squeeze(batch_axis) for name, array in outputs.items()})
 
     def fork(self, seed: Any = None, *, samples: int | None = None) -> "Session":
         """A stream with the same past and another future. This one is left as it is."""
         return Session(self._predictor, self._predictor.fork(self.state, seed, samples=samples))
-
-
-def _checked(samples: int | None) -> int | None:
-    most = arrays.MOST_ROWS
-    if samples is not None and not (isinstance(samples, int | np.integer) and 0 < samples <= most):
-        raise UserError(f"samples must be an integer from 1 to {most}, not {samples!r}.")
-    return samples
 
 
 def _as_rows(state: Any) -> tuple[np.ndarray, int | None]:
@@ -179,13 +190,3 @@ def _as_rows(state: Any) -> tuple[np.ndarray, int | None]:
             f"state must be [B, S] or [K, B, S], and has the shape {list(state.shape)}."
         )
     return state.reshape(-1, state.shape[-1]), len(state) if state.ndim == 3 else None
-
-
-def _repeated(inputs: Arrays, samples: int | None) -> Arrays:
-    """[B, ...] -> [K * B, ...]."""
-    return {name: np.concatenate([a] * samples) if samples else a for name, a in inputs.items()}
-
-
-def _by_sample(rows: np.ndarray, samples: int | None) -> np.ndarray:
-    """[K * B, ...] -> [K, B, ...]."""
-    return rows.reshape(samples, -1, *rows.shape[1:]) if samples else rows

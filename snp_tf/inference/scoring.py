@@ -14,6 +14,7 @@ from snp_tf.ops.decoding import predict
 from snp_tf.ops.gradients import forward_only
 from snp_tf.ops.hoisting import hoisted
 from snp_tf.ops.loops import scan
+from snp_tf.ops.shapes import sizes
 from snp_tf.process import Drives, Process, State
 from snp_tf.support import seeds
 from snp_tf.support.seeds import Stream
@@ -30,10 +31,10 @@ class Scores(NamedTuple):
 
 
 class Observed(NamedTuple):
-    """A batch, encoded. `blind` are the drives of the same episodes without any context."""
+    """A batch, encoded. `no_context` are the drives of the same episodes with empty contexts."""
 
     drives: Drives
-    blind: Drives
+    no_context: Drives
     target: Sets
     seed: tf.Tensor
 
@@ -52,8 +53,10 @@ class Scorer:
         targets = Targets(episode.target)
         with forward_only():
             observed = self._observe(episode, seed)
-            tallies, first, mean = predictive_scores(self._draw(observed, guided=False), targets)
-            tallies |= sequence_scores(self._draw(observed, guided=True), targets)
+            tallies, first, mean = predictive_scores(
+                self._draw(observed, from_posterior=False), targets
+            )
+            tallies |= sequence_scores(self._draw(observed, from_posterior=True), targets)
             withheld = self._withheld(observed).numpy()
         given = episode.context.count.numpy() > 0
         without, with_context = (given * targets.mse(y).amount for y in (withheld, first))
@@ -61,29 +64,27 @@ class Scorer:
             tallies | {"context_gain": Tally(without - with_context, without)}, first, mean
         )
 
-    def _draw(self, observed: Observed, guided: bool) -> Iterator[Sample]:
+    def _draw(self, observed: Observed, from_posterior: bool) -> Iterator[Sample]:
         for k in range(self.samples):
-            sample = self._sample(observed, tf.constant(k), guided)
+            sample = self._sample(observed, tf.constant(k), from_posterior)
             yield {name: values.numpy() for name, values in sample.items()}
 
     def _trace_observe(self, episode: Episode, seed: tf.Tensor) -> Observed:
         with hoisted(self.model):
             context, target, action = self.model.stamped(episode)
-            blind = self.model.observe(context._replace(count=0 * context.count), action)
-            return Observed(self.model.observe(context, action, target), blind, target, seed)
+            no_context = self.model.observe(context._replace(count=0 * context.count), action)
+            return Observed(self.model.observe(context, action, target), no_context, target, seed)
 
-    def _noise(self, observed: Observed, k: tf.Tensor | int) -> tf.Tensor:
-        keys, length = seeds.derive(observed.seed, Stream.SAMPLES - k), observed.target.x.shape[1]
-        return self.model.draw_noise(keys, length)
-
-    def _trace_sample(self, observed: Observed, k: tf.Tensor, guided: bool) -> dict:
-        drives = observed.drives if guided else observed.drives._replace(posterior=None)
-        use_posterior = tf.ones_like(observed.target.count, tf.bool) if guided else None
+    def _trace_sample(self, observed: Observed, k: tf.Tensor, from_posterior: bool) -> dict:
+        drives = observed.drives if from_posterior else observed.drives._replace(posterior=None)
+        use_posterior = tf.ones_like(observed.target.count, tf.bool) if from_posterior else None
         x, y, owner = observed.target.packed()
         with hoisted(self.model):
-            path = self.model.unroll(drives, self._noise(observed, k), use_posterior)
+            path = self.model.unroll(
+                drives, _noise(self.model, observed.seed, k, observed.target), use_posterior
+            )
             sample = predict(self.model.decoder, path.h, path.z, x, owner, y)
-        if guided:
+        if from_posterior:
             return {"log_prob": sample["log_prob"], "kl": path.kl(), "log_ratio": path.log_ratio()}
         return sample
 
@@ -92,14 +93,43 @@ class Scorer:
         model, (x, _, owner) = self.model, observed.target.packed()
 
         def advance(state: State, now: tuple) -> tuple:
-            drives, blind, noise = now
-            _, h, draw = model.step(state, blind, noise)
+            drives, no_context, noise = now
+            _, h, draw = model.step(state, no_context, noise)
             return model.step(state, drives, noise)[0], [h, draw.z]
 
-        inputs = observed.drives._replace(posterior=None), observed.blind, self._noise(observed, 0)
+        noise = _noise(model, observed.seed, 0, observed.target)
+        inputs = observed.drives._replace(posterior=None), observed.no_context, noise
         with hoisted(model):
             _, (h, z) = scan(advance, model.initial_state(observed.seed.shape[0]), inputs, 2)
             return predict(model.decoder, h, z, x, owner)["mean"]
+
+
+def log_predictive_density(
+    model: Process, episode: Episode, seed: tf.Tensor, samples: tf.Tensor
+) -> tf.Tensor:
+    """log mean_k p(y | x, z^k) at each target, [B, T, M], over the prior rollouts of `Scorer`.
+
+    Unused slots are 0. A model that integrates z out needs one rollout only.
+    """
+    context, target, action = model.stamped(episode)
+    drives, (x, y, owner) = model.observe(context, action), target.packed()
+
+    def add_rollout(k: tf.Tensor, log_total: tf.Tensor) -> tuple:
+        path = model.unroll(drives, _noise(model, seed, k, target))
+        log_prob = predict(model.decoder, path.h, path.z, x, owner, y)["log_prob"]
+        return k + 1, tf.reduce_logsumexp([log_total, log_prob], 0)
+
+    count = 1 if model.is_exact else samples
+    start = 0, tf.fill(tf.shape(owner), -math.inf)
+    _, log_total = tf.while_loop(lambda k, _: k < count, add_rollout, start, parallel_iterations=1)
+    real = tf.sequence_mask(target.count, sizes(target.x)[2])
+    log_mean = log_total - tf.math.log(tf.cast(count, tf.float32))
+    return tf.scatter_nd(tf.where(real), log_mean, tf.shape(real, tf.int64))
+
+
+def _noise(model: Process, seed: tf.Tensor, k: tf.Tensor | int, target: Sets) -> tf.Tensor:
+    """That of sample k, for episodes as long as `target`."""
+    return model.draw_noise(seeds.derive(seed, Stream.SAMPLES - k), sizes(target.x)[1])
 
 
 def predictive_scores(samples: Iterator[Sample], targets: Targets) -> Scores:

@@ -11,6 +11,16 @@ from snp_tf.ops.shapes import merge_time
 from snp_tf.parts import Decoder, Guessed
 
 
+def output_shapes(decoder: Decoder) -> dict[str, tuple[int, ...]]:
+    """What the decoder gives at one query: "mean", for vectors "stddev", and any extra outputs."""
+    return _moment_shapes(decoder) | dict(getattr(decoder, "extra_outputs", {}))
+
+
+def _moment_shapes(decoder: Decoder) -> dict[str, tuple[int, ...]]:
+    names = ["mean", "stddev"] if len(decoder.y_shape) == 1 else ["mean"]
+    return dict.fromkeys(names, tuple(decoder.y_shape))
+
+
 def predict(
     decoder: Decoder,
     h: tf.Tensor,
@@ -19,19 +29,19 @@ def predict(
     owner: tf.Tensor,
     y: tf.Tensor | None = None,
 ) -> dict[str, tf.Tensor]:
-    """p(y | x, h, z) at packed queries: its "mean", for vectors its "stddev", and y's "log_prob".
+    """p(y | x, h, z) at packed queries: `output_shapes`, or given y, the moments and "log_prob".
 
     h and z are [B, T, ...], and x, owner and any y are as in `Points`.
     """
     h, z, size = merge_time(h), merge_time(z), tf.size(owner)
-    moments = ["mean", "stddev"] if len(decoder.y_shape) == 1 else ["mean"]
-    blank = {name: tf.zeros([size, *decoder.y_shape]) for name in moments}
+    shapes = output_shapes(decoder) if y is None else _moment_shapes(decoder)
+    blank = {name: tf.zeros([size, *shape]) for name, shape in shapes.items()}
     if y is not None:
         blank["log_prob"] = tf.zeros([size])
 
     def write(results: dict[str, tf.Tensor], part: slice) -> dict[str, tf.Tensor]:
         distribution = _decode(decoder, h, z, x[part], owner[part])
-        new = {name: getattr(distribution, name)() for name in moments}
+        new = {name: getattr(distribution, name)() for name in shapes}
         if y is not None:
             new["log_prob"] = distribution.log_prob(y[part])
         places = tf.range(part.start, part.stop)[:, None]

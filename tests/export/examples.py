@@ -30,6 +30,11 @@ def first_steps(request, length):
     return {name: a if name == "seed" else a[:, :length] for name, a in request.items()}
 
 
+def with_length(request):
+    rows, steps = request["context_count"].shape
+    return request | {"length": np.full(rows, steps, np.int32)}
+
+
 def png_file(image, **options):
     image.save(file := io.BytesIO(), **{"format": "PNG"} | options)
     return file.getvalue()

@@ -47,8 +47,12 @@ class StandIn(prediction_service_pb2_grpc.PredictionServiceServicer):
         if len(next(iter(inputs.values()))) > self.max_batch_size:
             raise StatusError(INVALID_ARGUMENT, "Task size is larger than maximum input batch size")
         alone, company = self.loaded(name, **inputs), dict(inputs)
-        if name.startswith("serving_default"):
-            company = {k: a if k == "seed" else a.repeat(2, 1) for k, a in inputs.items()}
+        if name.startswith(("serving_default", "rollout")):
+            company = {
+                k: a if k in ("seed", "length") else a.repeat(2, 1) for k, a in inputs.items()
+            }
+            if "length" in company:
+                company["length"] = 2 * company["length"]
             company["context_x"] = company["context_x"] + np.float32(0.5)
         if "query_x" not in inputs:
             return alone

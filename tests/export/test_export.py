@@ -12,11 +12,18 @@ from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 from export import warmup, writer
 from snp_tf.episode import Sets
 from snp_tf.rollout import rollout
-from tests.export.examples import as_png, context_at, first_steps, from_png, random_request
+from tests.export.examples import (
+    as_png,
+    context_at,
+    first_steps,
+    from_png,
+    random_request,
+    with_length,
+)
 from tests.helpers import CONFIGS, assert_close, assert_differs, snapshot
 
-PLAIN = {"serving_default", "start", "step", "render", "fork"}
-AS_PNG = {"serving_default_png", "step_png", "render_png"}
+PLAIN = {"serving_default", "rollout", "start", "step", "render", "fork"}
+AS_PNG = {"serving_default_png", "rollout_png", "step_png", "render_png"}
 only_pictures = pytest.mark.parametrize("name", ["tgqn", "gqn"])
 
 
@@ -40,7 +47,7 @@ def assert_same_reply(actual, expected):
     assert actual.keys() == expected.keys()
     for key, array in expected.items():
         if key == "state":
-            assert np.array_equal(actual[key][:, -8:], array[:, -8:])
+            assert np.array_equal(actual[key][:, -8:-2], array[:, -8:-2])
             assert_close(actual[key][:, :-8], array[:, :-8])
         elif key == "image_bytes":
             assert_close(from_png(actual[key]), from_png(array), 1e-3)
@@ -144,7 +151,8 @@ def test_a_request_is_the_same_alone_and_merged(config, serve):
     states = [{"state": serve("serving_default", **request)["state"]} for request in requests]
     steps = [state | context_at(r, 0) for state, r in zip(states, requests, strict=True)]
     renders = [s | {"query_x": r["query_x"][:, 0]} for s, r in zip(states, requests, strict=True)]
-    for signature, group in {"serving_default": requests, "step": steps, "render": renders}.items():
+    rollouts = list(map(with_length, requests))
+    for signature, group in {"rollout": rollouts, "step": steps, "render": renders}.items():
         assert_merging_changes_nothing(serve, signature, group)
         if f"{signature}_png" in serve.graph.signature_def:
             group = group if signature == "render" else list(map(as_png, group))
@@ -213,7 +221,7 @@ def test_each_signature_has_a_warm_up_request_that_runs(config, serve):
 
 def test_the_description_agrees_with_the_signatures(serve):
     description = json.loads((serve.folder / "assets.extra/snp_tf.json").read_text())
-    assert (description["format"], description["version"]) == ("snp-tf export", 1)
+    assert (description["format"], description["version"]) == ("snp-tf export", 2)
     assert description["signatures"]["serving_default"]["outputs"]["mean"]["shape"][:3] == [*"BTM"]
     for name, sides in description["signatures"].items():
         for side, described in sides.items():

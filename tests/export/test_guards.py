@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from snp_tf.support.errors import refusal
-from tests.export.examples import as_png, context_at, png_file, random_request
+from tests.export.examples import as_png, context_at, png_file, random_request, with_length
 from tests.export.loader import INVALID_ARGUMENT, StatusError
 
 NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8))
@@ -25,6 +25,7 @@ def good_requests(exported):
     state = {"state": exported.serve("serving_default", **request)["state"]}
     requests = {
         "serving_default": request,
+        "rollout": with_length(request),
         "start": {"seed": request["seed"]},
         "fork": state | {"seed": request["seed"]},
         "step": state | context_at(request, 0),
@@ -52,7 +53,11 @@ def with_first(array, value):
 def test_every_wrong_shape_of_every_input_is_named(exported):
     for signature, request in good_requests(exported).items():
         for name, array in request.items():
-            wrong_ranks = [array[0], array[..., None], array.reshape(-1)[:1].reshape(())]
+            wrong_ranks = [
+                np.asarray(array[0]),
+                array[..., None],
+                array.reshape(-1)[:1].reshape(()),
+            ]
             for spoilt in wrong_ranks:
                 found = complaint(exported.serve, signature, request | {name: spoilt})
                 assert found.startswith(f"{name} must have the shape"), (signature, found)
@@ -72,7 +77,8 @@ def test_a_real_number_that_is_not_finite_is_named(exported, value):
     for signature, request in good_requests(exported).items():
         for name in (name for name, array in request.items() if array.dtype == np.float32):
             spoilt = request | {name: with_first(request[name], value)}
-            assert complaint(exported.serve, signature, spoilt) == f"{name} holds NaN or infinity."
+            found = complaint(exported.serve, signature, spoilt)
+            assert found.startswith(f"{name} holds NaN or infinity.")
 
 
 @pytest.mark.parametrize("count", [-1, 4, 2**31 - 1])
@@ -97,7 +103,9 @@ def test_finite_numbers_that_overflow_give_no_nan(exports):
         (-7, 70000, "damaged"),
         (-4, -1, "damaged"),
         (-3, 40000, "damaged"),
-        (-2, 1, "not made by this version"),
+        (-2, 1, "damaged"),
+        (slice(20), 0, "damaged"),
+        (-1, -1, "not made by this version"),
         (slice(None), 0, "not made by this version"),
     ],
 )

@@ -146,7 +146,8 @@ def test_the_export_gives_the_forecast(folder, model):
         short[name][:, 9:] = short[name].flat[0]
     batch = {name: tf.concat([short[name], inputs[name]], 0) for name in inputs}
     exported = tf.saved_model.load(str(folder / "export/1"))
-    mean = exported.signatures["serving_default"](**batch)["mean"][1, -1]
+    batch["length"] = tf.constant([9, len(ticks)])
+    mean = exported.signatures["rollout"](**batch)["mean"][1, -1]
     expected = model.forecast(1).query("lake == '=1+1'")[["heat_mean", "<b>salt_mean"]]
     assert np.allclose(mean, expected, rtol=1e-4)
 
