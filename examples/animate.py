@@ -6,6 +6,7 @@ The model is used as any program would use it: through tf.saved_model.load.
 """
 
 import dataclasses
+import io
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,7 @@ from data_pipelines.worlds import WorldSettings
 from data_pipelines.worlds.color_shapes import ColorShapes
 from export.writer import load
 from snp_tf.inference.metrics import Tally, Targets, real_only
+from snp_tf.support.files import write_new
 from snp_tf.support.pictures import mosaic, to_bytes
 from snp_tf.support.settings import Settings, setting
 
@@ -100,7 +102,8 @@ def animate(given: dict[str, Any]) -> None:
     data, serve = open_set(options.data), load(options.export).signatures["serving_default"]
     score(serve, data)
     first, *rest = (frame(*step) for step in enumerate(mosaic(panels(serve, data), gap=2)))
-    first.save(options.output, save_all=True, append_images=rest, duration=600, loop=0)
+    first.save(gif := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=600, loop=0)
+    write_new(options.output, gif.getvalue())
     print(f"Wrote {options.output}.")
 
 

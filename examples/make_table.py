@@ -5,11 +5,22 @@ python examples/make_table.py --output=runs/weather.csv
 Each is a daily cycle, plus weather that drifts over the map, plus the station's own offset.
 """
 
-import argparse
-from pathlib import Path
+import dataclasses
+from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from snp_cli.command import Command
+from snp_tf.support.files import write_new
+from snp_tf.support.settings import Settings, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class Options(Settings):
+    output: str = setting("", "The CSV file to write.")
+    stations: int = setting(20, "How many stations there are.")
+    hours: int = setting(1000, "How many hours they are read for.")
 
 
 def weather(stations: int, hours: int, seed: int = 0) -> pd.DataFrame:
@@ -31,11 +42,12 @@ def weather(stations: int, hours: int, seed: int = 0) -> pd.DataFrame:
     return table[rng.random(len(table)) > 0.1]
 
 
+def write_table(given: dict[str, Any]) -> None:
+    options = Options.pick(given)
+    write_new(options.output, weather(options.stations, options.hours).to_csv(index=False).encode())
+
+
+main = Command(__doc__, [Options], write_table, required=["output"])
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--output", type=Path, required=True)
-    parser.add_argument("--stations", type=int, default=20)
-    parser.add_argument("--hours", type=int, default=1000)
-    flags = parser.parse_args()
-    flags.output.parent.mkdir(parents=True, exist_ok=True)
-    weather(flags.stations, flags.hours).to_csv(flags.output, index=False)
+    main()

@@ -19,6 +19,7 @@ from trainers.evaluation.demonstrations import demonstrate
 from trainers.evaluation.held_out import HeldOut
 from trainers.evaluation.runs import TrainedRun
 from trainers.pages import Figure, literal_text, png
+from trainers.plots import draw_curves
 from trainers.training.preview import Preview
 
 _PLOTTED = ["nll", "sequence_nll", "relative_mse", "recall_mse", "psnr", "rmse", "coverage_90"]
@@ -73,33 +74,21 @@ def curves(runs: list[TrainedRun], held_out: HeldOut, seed: int) -> Figure:
     """The first held-out episode, if x is one number. Only y's first number is drawn."""
     truth = next(reader.stored_episodes(held_out.data, "test").as_numpy_iterator())
     batch = next(iter(reader.held_out_batches(held_out.data, held_out.split, 1, seed)))
-    order = truth["x"].argsort(1)
-    x, y = (np.take_along_axis(truth[name][..., :1], order, 1)[..., 0] for name in "xy")
+    x, y = (truth[name][..., 0] for name in "xy")
     inputs = tf.nest.map_structure(
         lambda tensor: repeat_rows(tensor, _CURVE_SAMPLES),
         (batch.episode.context, batch.episode.action, tf.constant(x[None, ..., None])),
     )
     seeds = tf.stack([tf.fill([_CURVE_SAMPLES], seed), tf.range(_CURVE_SAMPLES)], 1)
     given_x, given_y, owner = (field.numpy() for field in batch.episode.context.packed())
-    steps = range(0, len(x), 5)
+    context, steps = (given_x[:, 0], given_y[:, 0], owner), range(0, len(x), 5)
     canvas = Canvas((1 + 5.5 * len(runs), 1 + 1.7 * len(steps)), layout="constrained")
     grid = canvas.subplots(len(steps), len(runs), sharex=True, sharey=True, squeeze=False)
     for index, (run, column) in enumerate(zip(runs, grid.T, strict=True)):
         result = tf.function(rollout, autograph=False)(run.model, *inputs, seeds)
         means, stddevs = result.mean.numpy()[..., 0], result.stddev.numpy()[..., 0]
-        mean, spread = means.mean(0), 2 * np.sqrt(means.var(0) + np.mean(stddevs**2, 0))
         column[0].set_title(run.name)
-        for t, axes in zip(steps, column, strict=True):
-            axes.plot(x[t], y[t], "k--", linewidth=1, label="truth")
-            axes.plot(x[t], mean[t], f"C{index}", label="mean")
-            band = mean[t] - spread[t], mean[t] + spread[t]
-            axes.fill_between(x[t], *band, color=f"C{index}", alpha=0.2, lw=0, label="± 2 sd")
-            for chosen, colour, size, label in [
-                (owner < t, "grey", 2, "earlier context"),
-                (owner == t, "black", 14, "context"),
-            ]:
-                axes.scatter(given_x[chosen, 0], given_y[chosen, 0], size, colour, label=label)
-            axes.set_ylabel(f"t = {t}")
+        draw_curves(column, steps, x, means, stddevs, context, y, f"C{index}")
     canvas.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
     caption = (
         f"The first held-out episode at every fifth step, from {_CURVE_SAMPLES} prior rollouts."

@@ -1,0 +1,130 @@
+"""Trains on arrays: stores them as episodes in the run folder, and runs a trainer on those."""
+
+import dataclasses
+import hashlib
+import os
+import signal
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import snp_tf
+from data_pipelines.episodes.episode_set import open_set
+from data_pipelines.episodes.manifest import FILE_NAME
+from data_pipelines.episodes.packing import Packed, pack
+from data_pipelines.worlds import WorldSettings
+from data_pipelines.writer import usual_split, write_episodes
+from snp_cli.command import Command
+from snp_cli.flags import parse
+from snp_tf.inference.local import LocalPredictor
+from snp_tf.saving.runs import Run
+from snp_tf.support.errors import UserError
+from snp_tf.support.storage import Location
+from trainers import snp, tgqn
+
+
+def train(
+    x: Any, y: Any, action: Any = None, *, workdir: str | os.PathLike, **flags: Any
+) -> LocalPredictor:
+    """Trains a model on E episodes of T steps with V observations each, and returns it loaded.
+
+    Calling it again with the same arrays resumes the run. A tenth of the episodes are held out.
+
+    Args:
+        x: [E, T, V, Dx], or lists nested as [E][T] in which T and V vary. A step may be empty.
+            The last axis of x, y and action may be left out if its size is 1.
+        y: [E, T, V, Dy] values in any units, or [E, T, V, H, W, 3] uint8 pictures, nested like x.
+        action: [E, T, A], where `action[e][t]` leads into step t.
+        workdir: the run folder.
+        flags: those of `python -m trainers.snp` for values, or of `trainers.tgqn` for pictures.
+            `preset` and `flagfile` are read first, and the others override them.
+    """
+    if not os.fspath(workdir):
+        raise UserError("workdir must name a folder.")
+    episodes = list(_packed(x, y, action))
+    command = (tgqn if episodes[0].fields["y"].dtype == "uint8" else snp).main
+    given, run = _parse(command, flags), Run(workdir)
+    data = run.folder / "episodes"
+    written = _store(episodes, run, data, given)
+    del episodes
+    try:
+        command.action(given | {"workdir": str(run.folder), "data": str(data)})
+    except SystemExit as ending:
+        # The run has been saved. Ctrl-C ends a command, but it should not end a notebook.
+        if ending.code == 128 + signal.SIGINT:
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        # A call that was refused leaves the folder free for a corrected one.
+        if written and not run.settings_path.exists():
+            data.remove()
+    return snp_tf.load(run.folder)
+
+
+def _packed(x: Any, y: Any, action: Any) -> Iterator[Packed]:
+    try:
+        lengths = {len(part) for part in (x, y, action) if part is not None}
+    except TypeError as error:
+        raise UserError("x, y and action must be arrays or lists of episodes.") from error
+    if x is None or y is None or len(lengths) > 1 or 0 in lengths:
+        raise UserError("x, y and any action must have the same number of episodes, at least 1.")
+    for index in range(len(x)):
+        try:
+            sets = ([_as_rows(views) for views in steps] for steps in (x[index], y[index]))
+            yield pack(*sets, None if action is None else _as_rows(action[index]))
+        except UserError as error:
+            raise UserError(f"Episode {index}: {error}") from error
+        except (TypeError, ValueError) as error:
+            raise UserError(
+                f"Episode {index}: x and y must be nested as [episode][step][observation], with "
+                "numbers in one shape throughout."
+            ) from error
+
+
+def _as_rows(items: Any) -> np.ndarray:
+    """[N, ...], where None is no rows and single numbers become rows of one. Masks are kept."""
+    array = np.ma.asarray(() if items is None else items)
+    return array[:, None] if array.ndim == 1 else array
+
+
+def _parse(command: Command, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Keyword arguments, read as the command reads its flags."""
+    others = (group for group in command.groups if group is not WorldSettings)
+    taken = {field.name for group in others for field in dataclasses.fields(group)} - {"data"}
+    files = [name for name in ("preset", "flagfile") if name in flags]
+    if unknown := sorted(flags.keys() - taken - {*files}):
+        raise UserError(
+            f"{unknown[0]} is not a setting for training on these arrays. docs/training.md and "
+            "the trainer's --help list them. Those that choose the data or a world do not apply."
+        )
+    arguments = [
+        f"--{name}={','.join(map(str, value)) if isinstance(value, list | tuple) else value}"
+        for name in dict.fromkeys([*files, *flags])
+        if (value := flags[name]) is not None
+    ]
+    return parse(arguments, "", command.groups, command.presets, command.defaults)
+
+
+def _store(episodes: Sequence[Packed], run: Run, data: Location, given: Mapping[str, Any]) -> bool:
+    """Writes the episodes, unless the run holds them already. Returns whether it did."""
+    digest = hashlib.sha256()
+    for episode in episodes:
+        digest.update(repr([field.shape for field in episode.fields.values()]).encode())
+        for compressed in episode.features.values():
+            digest.update(zlib.decompress(compressed))
+    source, stored = {"arrays": digest.hexdigest()}, (data / FILE_NAME).exists()
+    if stored and open_set(data).manifest.source == source:
+        return False
+    if stored or run.settings_path.exists():
+        raise UserError(
+            f"{run.folder} holds a run on other data. Choose a new workdir. To go on from that "
+            "run's weights, also give it as start_from."
+        )
+    # The writer finds the scene's centre and scale from calibrated cameras.
+    axes = given.get("camera_axes", "opencv" if given.get("camera") == "pinhole" else "")
+    with write_episodes(data, axes, source) as writer:
+        for index, episode in enumerate(episodes):
+            writer.add_packed(episode, usual_split(index))
+    return True
