@@ -50,16 +50,16 @@ def _prepared(name: str, scratch: Path) -> Callable[[], Any]:
     from data_pipelines import worlds
     from data_pipelines.episodes import generation, reader, regimes
     from snp_tf.inference.local import LocalPredictor
-    from snp_tf.models import builders, configs
+    from snp_tf.models.paper.config import PaperConfig
     from trainers.training import cluster, learner, settings
 
-    config = configs.TGQNConfig(canvas_feedback=False)
+    config = PaperConfig(canvas_feedback=False)
     if name == "rollout":
-        return time_python.reference_rollout(LocalPredictor(config, builders.build(config)), 1)
+        return time_python.reference_rollout(LocalPredictor(config, config.build()), 1)
     data = generation.GeneratedSet(scratch, worlds.WorldSettings(episodes=2, views=8))
     parts = list(reader.training_batches(data, regimes.SplitSettings(), 1, 0, 0, 1))
     training = settings.TrainingSettings(batch_size=1)
-    student = learner.Learner(lambda: builders.build(config), training, cluster.Cluster().strategy)
+    student = learner.Learner(config.build, training, cluster.Cluster().strategy)
     return lambda: student.update(parts)
 
 

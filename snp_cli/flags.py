@@ -1,5 +1,6 @@
 """Parses a command line into the values of settings."""
 
+import collections
 import dataclasses
 import re
 import sys
@@ -11,6 +12,9 @@ from absl import flags
 
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import Settings
+
+# Where a command has presets, this entry of the result names the flags that a file set last.
+FROM_FILES = "from_files"
 
 _DEFINERS: dict[type, Any] = {
     bool: flags.DEFINE_bool,
@@ -29,28 +33,46 @@ def parse(
     defaults: Mapping[str, Any],
 ) -> dict[str, Any]:
     """The values that `arguments` give to fields of `groups`, by name. Defaults are left out."""
-    known = flags.FlagValues()
-    for field in (field for group in groups for field in dataclasses.fields(group)):
-        if field.name not in known:
-            choices = ", ".join(field.metadata["choices"])
-            text = field.metadata["description"] + (f" One of: {choices}." if choices else "")
-            default = defaults.get(field.name, field.default)
-            _DEFINERS[type(default)](field.name, default, text, flag_values=known)
+    known = _define(groups, defaults)
     if {"-h", "--help"} & set(arguments):
         print(f"{usage}\n{known.module_help(__name__).split(':', 1)[1]}")
         sys.exit(0)
+    expanded = list(_expand(arguments, presets, ()))
     try:
-        _, *stray = known(["", *_expand(arguments, presets, ())])
+        _, *stray = known(["", *(argument for argument, _ in expanded)])
     except flags.Error as error:
         raise UserError(f"{str(error).rstrip('.')}. See --help.") from error
     if stray:
         raise UserError(f"Unexpected argument '{stray[0]}'. Flags are written --name=value.")
     given = {name: known[name].value for name in known if known[name].present}
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}
+    given = {name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}
+    in_file = {_name(text, known): filed for text, filed in expanded if text.startswith("-")}
+    from_files = tuple(name for name in given if in_file.get(name))
+    return given | ({FROM_FILES: from_files} if presets and from_files else {})
 
 
-def _expand(arguments: Sequence[str], presets: Mapping[str, Path], parents: tuple) -> Iterator[str]:
-    """Replaces --flagfile and --preset by their lines.
+def _define(groups: Sequence[type[Settings]], defaults: Mapping[str, Any]) -> flags.FlagValues:
+    """A field that several groups have is one flag, with the first one's default."""
+    known, by_name = flags.FlagValues(), collections.defaultdict(list)
+    for field in (field for group in groups for field in dataclasses.fields(group)):
+        by_name[field.name].append(field)
+    for name, fields in by_name.items():
+        choices = ", ".join(dict.fromkeys(c for field in fields for c in field.metadata["choices"]))
+        text = fields[0].metadata["description"] + (f" One of: {choices}." if choices else "")
+        default = defaults.get(name, fields[0].default)
+        _DEFINERS[type(default)](name, default, text, flag_values=known)
+    return known
+
+
+def _name(argument: str, known: flags.FlagValues) -> str:
+    name = argument.partition("=")[0].lstrip("-")
+    return name if name in known else name.removeprefix("no")
+
+
+def _expand(
+    arguments: Sequence[str], presets: Mapping[str, Path], parents: tuple
+) -> Iterator[tuple[str, bool]]:
+    """Replaces --flagfile and --preset by their lines, and says which arguments came from a file.
 
     absl would look for a nested file in the working directory; this looks beside its parent.
     """
@@ -63,7 +85,7 @@ def _expand(arguments: Sequence[str], presets: Mapping[str, Path], parents: tupl
         elif name == "--preset" and presets:
             path = _find_preset(presets, value if has_value else next(remaining, ""))
         else:
-            yield argument
+            yield argument, bool(parents)
             continue
         if path.resolve() in parents:
             raise UserError(f"The flag file {path} includes itself.")

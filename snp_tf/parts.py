@@ -15,10 +15,10 @@ they read these declarations through the properties of `Process`.
     decoder            extra_outputs    name -> shape at one query, of outputs beside the moments;
                                         what `decode` returns has a method of each name
     decoder            conventions      input or output -> a sentence for an export's description
+    decoder            training_score   a method that replaces `decoding.training_score`
     any                adapt            a method that starts from the data; see `Adaptive`
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -118,20 +118,6 @@ class Latent(Protocol):
         """
 
 
-class Guessed(NamedTuple):
-    """Pictures with what is unknown guessed at, and without. `score(y)` [P] trains the guesses."""
-
-    known: tfp.distributions.Distribution
-    shown: tfp.distributions.Distribution
-    score: Callable[[tf.Tensor], tf.Tensor]
-
-    def mean(self) -> tf.Tensor:
-        return self.shown.mean()
-
-    def log_prob(self, y: tf.Tensor) -> tf.Tensor:
-        return self.shown.log_prob(y)
-
-
 class Decoder(Protocol):
     """p(y | x, h, z). It runs outside the time loop, on `chunk_size` queries at a time."""
 
@@ -140,7 +126,7 @@ class Decoder(Protocol):
 
     def decode(
         self, h: tf.Tensor, z: tf.Tensor, x: tf.Tensor, owner: tf.Tensor
-    ) -> tfp.distributions.Distribution | Guessed:
+    ) -> tfp.distributions.Distribution:
         """h and z [S, ...], and queries x [P, Dx] of scenes `owner` [P] -> batch shape [P]."""
 
 

@@ -66,8 +66,6 @@ class Process(keras.layers.Layer):
         evidence: None if the latent has no posterior.
         context_encoder: reads the context alone. Its code is appended to that of `encoder`.
         z_spans_episode: whether training scores each z on the targets of any step.
-
-    Attributes:
         action_sizes: what each number of an action is divided by.
     """
 
@@ -81,12 +79,13 @@ class Process(keras.layers.Layer):
         decoder: Decoder,
         context_encoder: Encoder | None = None,
         z_spans_episode: bool = False,
+        action_sizes: Any = 1.0,
     ) -> None:
         super().__init__()
         self.clock, self.encoder, self.dynamics, self.evidence = clock, encoder, dynamics, evidence
         self.latent, self.decoder = latent, decoder
         self.context_encoder, self.z_spans_episode = context_encoder, z_spans_episode
-        self.action_sizes: Any = 1.0
+        self.action_sizes = action_sizes
 
     @property
     def takes_missing(self) -> bool:

@@ -11,12 +11,15 @@ import pytest
 import tensorflow as tf
 
 from snp_tf.episode import Episode, Sets
-from snp_tf.models import builders
-from snp_tf.models.configs import SNPConfig, TGQNConfig
+from snp_tf.models.kalman.config import KalmanConfig
+from snp_tf.models.map.config import MapConfig
+from snp_tf.models.objects.config import ObjectsConfig
+from snp_tf.models.paper.config import PaperConfig
+from snp_tf.models.regression.config import RegressionConfig
 from snp_tf.saving.weights import named_weights
 
 # Depths differ from one another, so that swapping two inputs cannot pass.
-TINY = TGQNConfig(
+TINY = PaperConfig(
     image_size=16,
     viewpoint_size=3,
     action_size=2,
@@ -33,20 +36,23 @@ TINY = TGQNConfig(
     pixel_variance=0.5,
 )
 
+
+def _like_tiny(config_type, **changes):
+    return config_type.pick(vars(TINY) | {"design": config_type.design} | changes)
+
+
 # The tests that every model must pass run on each of these.
 CONFIGS = {
     "tgqn": TINY,
     "gqn": dataclasses.replace(TINY, model="gqn"),
-    "map": dataclasses.replace(
-        TINY, design="map", camera="ring", map_size=4, transition_depth=8, guesses=True
+    "map": _like_tiny(MapConfig, camera="ring", map_size=4, transition_depth=8, guesses=True),
+    "map_gqn": _like_tiny(MapConfig, model="gqn", viewpoint_size=2, map_size=4),
+    "objects": _like_tiny(
+        ObjectsConfig, viewpoint_size=2, action_size=0, latent_depth=4, kernel_size=1
     ),
-    "map_gqn": dataclasses.replace(TINY, design="map", model="gqn", viewpoint_size=2, map_size=4),
-    "objects": dataclasses.replace(
-        TINY, design="objects", viewpoint_size=2, action_size=0, latent_depth=4, kernel_size=1
-    ),
-    "snp": SNPConfig("snp", x_size=2, y_size=3, width=12),
-    "np": SNPConfig("np", x_size=2, y_size=3, width=12, time_span=3),
-    "kalman": SNPConfig("kalman", x_size=2, y_size=3, anchors=5),
+    "snp": RegressionConfig("snp", x_size=2, y_size=3, width=12),
+    "np": RegressionConfig("np", x_size=2, y_size=3, width=12, time_span=3),
+    "kalman": KalmanConfig("kalman", x_size=2, y_size=3, anchors=5),
 }
 
 
@@ -56,7 +62,7 @@ def tiny(**changes):
 
 def random_model(config, seed=0):
     """A model in which every weight matters, those that start at or near zero included."""
-    model, rng = builders.build(config), np.random.default_rng(seed)
+    model, rng = config.build(), np.random.default_rng(seed)
     for name, weight in named_weights(model).items():
         scale = np.prod(weight.shape[:-1]) ** -0.5 if name.endswith("kernel") else 0.3
         weight.assign(rng.normal(0, scale, weight.shape))

@@ -12,11 +12,12 @@ from typing import Any
 from data_pipelines.episodes.regimes import SplitSettings
 from data_pipelines.worlds import WorldSettings
 from snp_cli.command import Command
-from snp_tf.models.configs import SNPConfig
+from snp_tf.models.configs import VectorConfig
+from snp_tf.models.registry import offered
 from trainers.presets import VECTOR_PRESETS
 from trainers.training.settings import Placement, TrainingSettings
 
-GROUPS = [Placement, TrainingSettings, SplitSettings, SNPConfig, WorldSettings]
+GROUPS = [Placement, TrainingSettings, SplitSettings, *offered(VectorConfig), WorldSettings]
 # The paper's settings for regression, where they differ from those for scenes.
 DEFAULTS = {
     "world": "gp",
@@ -35,7 +36,7 @@ DEFAULTS = {
 def train(given: dict[str, Any]) -> None:
     from trainers.training.launch import launch
 
-    launch(SNPConfig, given, DEFAULTS)
+    launch(VectorConfig, given, DEFAULTS)
 
 
 main = Command(__doc__, GROUPS, train, ["workdir"], VECTOR_PRESETS, DEFAULTS)

@@ -11,17 +11,18 @@ from typing import Any
 from data_pipelines.episodes.regimes import SplitSettings
 from data_pipelines.worlds import WorldSettings
 from snp_cli.command import Command
-from snp_tf.models.configs import TGQNConfig
+from snp_tf.models.configs import SceneConfig
+from snp_tf.models.registry import offered
 from trainers.presets import SCENE_PRESETS
 from trainers.training.settings import Placement, TrainingSettings
 
-GROUPS = [Placement, TrainingSettings, SplitSettings, TGQNConfig, WorldSettings]
+GROUPS = [Placement, TrainingSettings, SplitSettings, *offered(SceneConfig), WorldSettings]
 
 
 def train(given: dict[str, Any]) -> None:
     from trainers.training.launch import launch
 
-    launch(TGQNConfig, given, defaults={})
+    launch(SceneConfig, given, defaults={})
 
 
 main = Command(__doc__, GROUPS, train, required=["workdir"], presets=SCENE_PRESETS)

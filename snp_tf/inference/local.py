@@ -11,7 +11,6 @@ import tensorflow as tf
 from snp_tf.inference import arrays
 from snp_tf.inference.functions import Functions
 from snp_tf.inference.predictor import Arrays, Prediction, Predictor
-from snp_tf.models import builders
 from snp_tf.models.configs import Config
 from snp_tf.ops.decoding import output_shapes
 from snp_tf.process import Process
@@ -146,7 +145,7 @@ class LocalPredictor(Predictor):
 
 
 def _rebuilt(config: Config, weights: Arrays) -> LocalPredictor:
-    model = builders.build(config)
+    model = config.build()
     for name, weight in named_weights(model).items():
         weight.assign(weights[name])
     return LocalPredictor(config, model)

@@ -1,1 +1,1 @@
-"""The Keras layers that models are built from."""
+"""The Keras layers that several models share. Each takes explicit sizes, and works alone."""

@@ -8,7 +8,6 @@ import numpy as np
 import tensorflow as tf
 
 from snp_tf.layers.sampling import grid
-from snp_tf.models.configs import TGQNConfig
 from snp_tf.ops.shapes import sizes
 
 # A coordinate outside every view and map.
@@ -30,12 +29,16 @@ class Camera(Protocol):
 
 
 class Crop:
-    """A view is a window on a canvas. x is its top-left (row, column), from 0 to 1."""
+    """A view is a window on a canvas. x is its top-left (row, column), from 0 to 1.
+
+    Args:
+        share: the window's side over the canvas's.
+    """
 
     planes, cell_features, ray_features = 1, 0, 0
 
-    def __init__(self, config: TGQNConfig) -> None:
-        self.share = config.crop_share
+    def __init__(self, share: float) -> None:
+        self.share = share
 
     def centre(self, x: tf.Tensor) -> tf.Tensor:
         """The window's centre on the map, [P, 2]."""
@@ -55,17 +58,22 @@ class Pinhole:
 
     x is the top three rows of the camera-to-world matrix, whose axes point right, down and forward,
     and then (fx, fy, cx, cy) over the image's side.
+
+    Args:
+        reach: the map covers x and y within this distance of 0.
+        height: the z of its highest plane.
+        in_scene: turns a user's viewpoints [P, 16] into such an x.
     """
 
     planes, cell_features, ray_features = 4, 3, 8
 
-    def __init__(self, config: TGQNConfig) -> None:
-        self._config, self._reach = config, config.map_reach
-        self._heights = np.linspace(0.05, 1, self.planes, dtype=np.float32) * config.map_height
+    def __init__(self, reach: float, height: float, in_scene: Callable = tf.identity) -> None:
+        self._in_scene, self._reach = in_scene, reach
+        self._heights = np.linspace(0.05, 1, self.planes, dtype=np.float32) * height
 
     def calibration(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Camera-to-world matrices [P, 3, 4], and (fx, fy, cx, cy) [P, 4]."""
-        x = self._config.in_scene(x)
+        x = self._in_scene(x)
         return tf.reshape(x[:, :12], [-1, 3, 4]), x[:, 12:]
 
     def project(self, x: tf.Tensor, side: int) -> tuple[tf.Tensor, tf.Tensor]:
@@ -105,23 +113,32 @@ class Pinhole:
 
 
 class Ring(Pinhole):
-    """Cameras on a circle round the z axis, which look in and down. x begins (cos u, sin u)."""
+    """Cameras on a circle round the z axis, which look in and down. x begins (cos u, sin u).
+
+    They are `radius` from the axis and at a z of `elevation`. Angles are in degrees.
+    """
+
+    def __init__(
+        self,
+        reach: float,
+        height: float,
+        *,
+        radius: float,
+        elevation: float,
+        pitch: float,
+        field_of_view: float,
+    ) -> None:
+        super().__init__(reach, height)
+        self._radius, self._elevation, self._pitch = radius, elevation, math.radians(pitch)
+        self._focal = 0.5 / math.tan(math.radians(field_of_view / 2))
 
     def calibration(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        config, cos, sin = self._config, x[:, 0], x[:, 1]
-        level, drop = (f(math.radians(config.ring_pitch)) for f in (math.cos, math.sin))
-        one, radius = tf.ones_like(cos), config.ring_radius
+        cos, sin, focal = x[:, 0], x[:, 1], self._focal
+        level, drop = math.cos(self._pitch), math.sin(self._pitch)
+        one, radius = tf.ones_like(cos), self._radius
         rows = [
             [-sin, drop * cos, -level * cos, radius * cos],
             [cos, drop * sin, -level * sin, radius * sin],
-            [0 * one, -level * one, -drop * one, config.ring_height * one],
+            [0 * one, -level * one, -drop * one, self._elevation * one],
         ]
-        focal = 0.5 / math.tan(math.radians(config.ring_field_of_view / 2))
         return tf.transpose(tf.stack(rows), [2, 0, 1]), one[:, None] * [focal, focal, 0.5, 0.5]
-
-
-CAMERAS: dict[str, Callable[[TGQNConfig], Camera]] = {
-    "crop": Crop,
-    "ring": Ring,
-    "pinhole": Pinhole,
-}

@@ -29,6 +29,11 @@ def views_per_chunk(values_per_view: int) -> int:
     return max(1, (3 * 2**20 if prefers_tiles() else 2**24) // values_per_view)
 
 
+def light_views_per_chunk(image_size: int) -> int:
+    """The same for layers that work on patches: 512 at 64x64, and as many pixels if larger."""
+    return 2**21 // max(image_size, 64) ** 2
+
+
 class Conv(HoistingLayer):
     """A zero-padded convolution: [N, side, side, depth_in] -> [N, side', side', depth_out].
 
@@ -36,6 +41,7 @@ class Conv(HoistingLayer):
         stride: 1 keeps the side and needs an odd width; 2 halves it and needs a width of 2 or 4.
         gain: the kernel's initial variance, times its fan-in. The default suits a ReLU.
         in_bulk: whether it runs on a whole chunk of views at once, and so gains from wide tiles.
+        options: those of any Keras layer, such as `name`.
     """
 
     def __init__(
@@ -49,8 +55,9 @@ class Conv(HoistingLayer):
         use_bias: bool = True,
         gain: float = 2.0,
         in_bulk: bool = False,
+        **options: Any,
     ) -> None:
-        super().__init__()
+        super().__init__(**options)
         self.width, self.stride = width, stride
         initializer = keras.initializers.VarianceScaling(gain, distribution="uniform")
         self.kernel = self.add_weight((width, width, depth_in, depth_out), initializer)
@@ -104,10 +111,18 @@ class UpConv(Conv):
     """A transposed 4x4 convolution with stride 2, which doubles the side."""
 
     def __init__(
-        self, side: int, depth_in: int, depth_out: int, gain: float = 2.0, in_bulk: bool = False
+        self,
+        side: int,
+        depth_in: int,
+        depth_out: int,
+        gain: float = 2.0,
+        in_bulk: bool = False,
+        **options: Any,
     ) -> None:
         # Only a quarter of the taps reach any one output.
-        super().__init__(side, depth_in, depth_out, 4, stride=2, gain=4 * gain, in_bulk=in_bulk)
+        super().__init__(
+            side, depth_in, depth_out, 4, stride=2, gain=4 * gain, in_bulk=in_bulk, **options
+        )
 
     def _plan(self, side: int, in_bulk: bool) -> tiling.Plan | None:
         return tiling.doubling(side, tile) if (tile := _tile_for(side, in_bulk)) else None

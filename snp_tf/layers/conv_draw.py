@@ -10,7 +10,6 @@ import tensorflow as tf
 from snp_tf.layers.conv import Conv, append
 from snp_tf.layers.conv_lstm import ConvLSTM
 from snp_tf.layers.lstm import LSTMState, update
-from snp_tf.models.configs import TGQNConfig
 from snp_tf.ops import gaussians
 from snp_tf.ops.hoisting import HoistingLayer
 from snp_tf.ops.shapes import repeat_rows
@@ -21,15 +20,21 @@ class _Chain(keras.layers.Layer):
     """The weights of one side: its ConvLSTM, and a head for the mean and log-variance."""
 
     def __init__(
-        self, config: TGQNConfig, steady_depth: int, h_depth: int, step_depth: int
+        self,
+        side: int,
+        steady_depth: int,
+        step_depth: int,
+        h_depth: int,
+        depth: int,
+        latent_depth: int,
+        width: int,
     ) -> None:
         super().__init__()
-        side, depth, width = config.grid_size, config.draw_depth, config.kernel_size
         self.lstm = ConvLSTM(side, steady_depth, step_depth, depth, width)
         if h_depth:
             self.from_h = Conv(side, h_depth, 4 * depth, width, use_bias=False, gain=1)
         # Both sides start near a standard normal, so that the KL starts near zero.
-        self.head = Conv(side, depth, 2 * config.latent_depth, width, gain=1e-4)
+        self.head = Conv(side, depth, 2 * latent_depth, width, gain=1e-4)
 
     def begin(
         self, drive: tf.Tensor, h: tf.Tensor | None, first_feedback: tf.Tensor
@@ -48,19 +53,37 @@ class ConvDraw(HoistingLayer):
     q^l = ConvLSTM(z^{l-1}, p^{l-1}, evidence, h, action; q^{l-1})   posterior: N(head_q(q^l))
 
     With `posterior_offset`, the posterior's statistics are head_p(p^l) + head_q(q^l).
+
+    Args:
+        side: of the maps.
+        prior_depth: the channels of context and action together.
+        posterior_depth: those of evidence and action together.
+        h_depth: those of h, or 0 if there is none.
+        depth: those of each ConvLSTM.
+        steps: L.
+        latent_depth: the channels of each z^l.
+        width: of the kernels.
     """
 
     def __init__(
-        self, config: TGQNConfig, prior_depth: int, posterior_depth: int, h_depth: int
+        self,
+        side: int,
+        prior_depth: int,
+        posterior_depth: int,
+        h_depth: int,
+        *,
+        depth: int,
+        steps: int,
+        latent_depth: int,
+        width: int,
+        posterior_offset: bool = False,
     ) -> None:
-        """The depths are those of (context, action), of (evidence, action) and of h."""
         super().__init__()
-        self.steps, self.posterior_offset = config.draw_steps, config.posterior_offset
-        self.prior = _Chain(config, prior_depth, h_depth, config.latent_depth)
-        self.posterior = _Chain(
-            config, posterior_depth, h_depth, config.latent_depth + config.draw_depth
-        )
-        shape = (1, config.grid_size, config.grid_size, config.z_depth)
+        self.steps, self.posterior_offset = steps, posterior_offset
+        shared = h_depth, depth, latent_depth, width
+        self.prior = _Chain(side, prior_depth, latent_depth, *shared)
+        self.posterior = _Chain(side, posterior_depth, latent_depth + depth, *shared)
+        shape = (1, side, side, steps * latent_depth)
         # Only a transition would read it, and there is none without an h.
         self.start_z = self.add_weight(shape, "zeros") if h_depth else np.zeros(shape, np.float32)
 
@@ -115,8 +138,9 @@ class StaticConvDraw(ConvDraw):
     Neither side reads the action, which reaches them through the time codes.
     """
 
-    def __init__(self, config: TGQNConfig) -> None:
-        super().__init__(config, config.tower_depth, config.tower_depth, h_depth=0)
+    def __init__(self, side: int, code_depth: int, **sizes: Any) -> None:
+        """`sizes` are the keyword arguments of `ConvDraw`."""
+        super().__init__(side, code_depth, code_depth, 0, **sizes)
 
     def prior_drive(self, context: tf.Tensor, action: tf.Tensor) -> None:
         return None

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from snp_tf.layers.conv import Conv
-from snp_tf.layers.lstm import LSTMState, remembering_bias, update
+from snp_tf.layers.lstm import LSTMState, unit_forget_bias, update
 from snp_tf.ops.shapes import repeat_rows
 
 
@@ -32,7 +32,7 @@ class ConvLSTM(keras.layers.Layer):
         self.recurrent = Conv(
             side, step_depth + depth, 4 * depth, width, use_bias=False, gain=1, in_bulk=in_bulk
         )
-        self.steady.bias.assign(remembering_bias(depth))
+        self.steady.bias.assign(unit_forget_bias(depth))
         if learned_start:
             self.start_hidden = self.add_weight((1, side, side, depth), "zeros")
             self.start_cell = self.add_weight((1, side, side, depth), "zeros")

@@ -1,6 +1,7 @@
 """Fully connected layers over [rows, depth]."""
 
 import itertools
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -13,27 +14,36 @@ class Dense(keras.layers.Layer):
 
     Args:
         gain: the kernel's initial variance, times its fan-in. The default suits a ReLU.
-        pace: how fast it learns beside other layers, under an optimizer that sizes its own steps.
+        rate_scale: multiplies its learning rate, under an optimizer that sizes its own steps.
     """
 
-    def __init__(self, depth_in: int, depth_out: int, gain: float = 2.0, pace: float = 1.0) -> None:
-        super().__init__()
-        self.pace = pace
-        initializer = keras.initializers.VarianceScaling(gain / pace**2, distribution="uniform")
+    def __init__(
+        self,
+        depth_in: int,
+        depth_out: int,
+        gain: float = 2.0,
+        rate_scale: float = 1.0,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self.rate_scale = rate_scale
+        initializer = keras.initializers.VarianceScaling(
+            gain / rate_scale**2, distribution="uniform"
+        )
         self.kernel = self.add_weight((depth_in, depth_out), initializer)
         self.bias = self.add_weight((depth_out,), "zeros")
         self.built = True
 
     def call(self, rows: tf.Tensor) -> tf.Tensor:
-        rows = rows if self.pace == 1 else self.pace * rows
+        rows = rows if self.rate_scale == 1 else self.rate_scale * rows
         return tf.nn.bias_add(precision.product(tf.matmul, rows, self.kernel), self.bias)
 
 
 class Hidden(keras.layers.Layer):
     """`count` dense layers, each followed by a ReLU."""
 
-    def __init__(self, depth_in: int, width: int, count: int) -> None:
-        super().__init__()
+    def __init__(self, depth_in: int, width: int, count: int, **options: Any) -> None:
+        super().__init__(**options)
         self.count = count
         for index, depths in enumerate(itertools.pairwise([depth_in] + [width] * count)):
             setattr(self, f"layer{index}", Dense(*depths))

@@ -7,14 +7,17 @@ from snp_tf.episode import Points, Sets
 from snp_tf.ops import chunking
 from snp_tf.ops.gradients import with_gradient
 from snp_tf.ops.hoisting import hoisted, substituted
-from snp_tf.ops.shapes import sizes
+from snp_tf.ops.shapes import merge_time, sizes, split_time
 
 # About 4 GiB of the Tower's activations on a CPU.
 _CHUNKS_KEPT = 16
 
 
 class PointEncoder(keras.layers.Layer):
-    """An `Encoder` that embeds `chunk_size` points at a time. Padding is never embedded."""
+    """An `Encoder` that embeds `chunk_size` points at a time. Padding is never embedded.
+
+    Called as a Keras layer, it encodes one set without padding for each row.
+    """
 
     embedding_shape: tuple[int, ...]
     chunk_size: int
@@ -22,6 +25,18 @@ class PointEncoder(keras.layers.Layer):
     def embed(self, points: Points) -> tf.Tensor:
         """[P, ...]: what each point adds to its set's sum."""
         raise NotImplementedError
+
+    def pool(self, total: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+        """Sums [rows, ...] of `count` [rows] embeddings -> codes."""
+        return total
+
+    def call(self, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        """x [B, N, Dx] and y [B, N, ...] -> codes [B, ...]. Pictures are bytes, or in [0, 1]."""
+        batch, slots, _ = sizes(x)
+        y = tf.image.convert_image_dtype(merge_time(y), tf.float32)
+        embeddings = self.embed(Points(merge_time(x), y, tf.repeat(tf.range(batch), slots)))
+        total = tf.reduce_sum(split_time(embeddings, like=x), 1)
+        return self.pool(total, tf.fill([batch], slots))
 
     def total(self, sets: Sets) -> tf.Tensor:
         return _sum_embeddings(self, sets)

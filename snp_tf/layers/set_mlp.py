@@ -1,5 +1,7 @@
 """The encoder of the regression models."""
 
+from typing import Any
+
 import tensorflow as tf
 
 from snp_tf.episode import Points
@@ -22,8 +24,8 @@ class SetMLP(PointEncoder):
 
     chunk_size = POINTS_PER_CHUNK
 
-    def __init__(self, point_size: int, width: int, layers: int) -> None:
-        super().__init__()
+    def __init__(self, point_size: int, width: int, layers: int, **options: Any) -> None:
+        super().__init__(**options)
         self.hidden, self.last = Hidden(point_size, width, layers - 1), Dense(width, width, gain=1)
         self.embedding_shape = (width,)
 

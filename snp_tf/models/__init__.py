@@ -1,1 +1,1 @@
-"""One folder for each model, with its config, its builder and its own layers."""
+"""One folder for each model, with its config, builder and own layers. See `registry`."""

@@ -8,7 +8,7 @@ from snp_tf.ops import chunking
 from snp_tf.ops.gradients import with_gradient
 from snp_tf.ops.hoisting import hoisted
 from snp_tf.ops.shapes import merge_time
-from snp_tf.parts import Decoder, Guessed
+from snp_tf.parts import Decoder
 
 
 def output_shapes(decoder: Decoder) -> dict[str, tuple[int, ...]]:
@@ -60,21 +60,15 @@ def log_likelihood(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns sum_i log p(y_i | x_i, h, z), which has a gradient, and its terms, which have none.
 
-    h and z are [B, T, ...]. The gradient reaches x only if it is `learned_x`. With `as_gaussian`,
-    p is the Gaussian that has the decoder's mean and variance. Without it, the score of any guesses
-    is added.
+    h and z are [B, T, ...]. The gradient reaches x only if it is `learned_x`. Each term is a
+    `training_score`: the decoder's own, if it has one.
     """
-    h, z = merge_time(h), merge_time(z)
+    h, z, score = merge_time(h), merge_time(z), getattr(decoder, "training_score", training_score)
 
     def terms_of(part: slice) -> tf.Tensor:
         points = Points(*(field[part] for field in targets))
         x, y, owner = chunking.rounded_up(points, points.owner[-1])
-        p, guesses = _decode(decoder, h, z, x, owner), 0.0
-        if isinstance(p, Guessed):
-            p, guesses = p.known, 0.0 if as_gaussian else p.score(y)
-        if as_gaussian:
-            p = p.copy(distribution=tfp.distributions.Normal(p.mean(), p.stddev()))
-        return (p.log_prob(y) + guesses)[: part.stop - part.start]
+        return score(_decode(decoder, h, z, x, owner), y, as_gaussian)[: part.stop - part.start]
 
     with hoisted(decoder) as derived:
         inputs, size = [h, z, targets.x] if learned_x else [h, z], tf.size(targets.owner)
@@ -88,9 +82,16 @@ def log_likelihood(
     return total, terms
 
 
+def training_score(p: tfp.distributions.Distribution, y: tf.Tensor, as_gaussian: bool) -> tf.Tensor:
+    """log p(y), [P]. With `as_gaussian`, p is replaced by the Gaussian of its mean and variance."""
+    if as_gaussian:
+        p = p.copy(distribution=tfp.distributions.Normal(p.mean(), p.stddev()))
+    return p.log_prob(y)
+
+
 def _decode(
     decoder: Decoder, h: tf.Tensor, z: tf.Tensor, x: tf.Tensor, owner: tf.Tensor
-) -> tfp.distributions.Distribution | Guessed:
+) -> tfp.distributions.Distribution:
     """Hands the decoder only the scenes that these queries are about."""
     scenes, local_owner = tf.unique(owner)
     return decoder.decode(tf.gather(h, scenes), tf.gather(z, scenes), x, local_owner)

@@ -1,15 +1,13 @@
 """Computes what depends on the weights alone once, outside the loops that use it."""
 
 import contextlib
-import contextvars
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
 
+from snp_tf.ops import scope
 from snp_tf.saving.weights import named_layers
-
-_VALUES: contextvars.ContextVar[Mapping["HoistingLayer", Any]] = contextvars.ContextVar("hoisted")
 
 
 class HoistingLayer(keras.layers.Layer):
@@ -21,18 +19,13 @@ class HoistingLayer(keras.layers.Layer):
 
     def derived(self) -> Any:
         """The enclosing `hoisted` block's tensors, or fresh ones outside any."""
-        values = _VALUES.get({})
+        values = scope.current().derived
         return values[self] if self in values else self.derive()
 
 
-@contextlib.contextmanager
-def substituted(values: Mapping[HoistingLayer, Any]) -> Iterator[None]:
+def substituted(values: Mapping[HoistingLayer, Any]) -> contextlib.AbstractContextManager:
     """Within the block, each of these layers takes its `derived` tensors from `values`."""
-    token = _VALUES.set({**_VALUES.get({}), **values})
-    try:
-        yield
-    finally:
-        _VALUES.reset(token)
+    return scope.changed(derived={**scope.current().derived, **values})
 
 
 @contextlib.contextmanager

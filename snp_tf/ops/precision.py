@@ -3,28 +3,23 @@
 bfloat16 has the range of float32, so the loss needs no scaling.
 """
 
-import contextlib
-import contextvars
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 import tensorflow as tf
 
-_MIXED = contextvars.ContextVar("mixed_precision", default=False)
+from snp_tf.ops import scope
+
 # Inputs of fewer channels are places, poses or pixels, which 8 bits would blur.
 _FEWEST_CHANNELS = 8
 
 
-@contextlib.contextmanager
-def mixed_precision(enabled: bool = True) -> Iterator[None]:
-    token = _MIXED.set(enabled)
-    try:
-        yield
-    finally:
-        _MIXED.reset(token)
+def mixed_precision(enabled: bool = True) -> AbstractContextManager:
+    return scope.changed(mixed_precision=enabled)
 
 
 def is_mixed() -> bool:
-    return _MIXED.get()
+    return scope.current().mixed_precision
 
 
 def product(multiply: Callable, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import tensorflow as tf
 
-from snp_tf.models import builders
-from snp_tf.models.configs import CONFIGS, Config
+from snp_tf.models import registry
+from snp_tf.models.configs import Config
 from snp_tf.process import Process
 from snp_tf.saving.checkpoints import Checkpoints
 from snp_tf.saving.weights import named_weights
@@ -19,7 +19,7 @@ from snp_tf.support.formats import Format
 from snp_tf.support.settings import describe_changes
 from snp_tf.support.storage import Location, PathLike
 
-FORMAT = Format("snp-tf run", version=2)
+FORMAT = Format("snp-tf run", version=3)
 # In the run of a forecast, it says how the table's times and places become numbers.
 TABLE_FILE = "table.json"
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
@@ -52,7 +52,7 @@ class Run:
         if not self.settings_path.exists():
             raise UserError(f"{self.folder} is not a run folder: it has no config.json.")
         with FORMAT.reading(self.settings_path) as content:
-            return CONFIGS[content["model"]["model"]](**content["model"]), dict(content["training"])
+            return registry.from_stored(content["model"]), dict(content["training"])
 
     def write_settings(self, config: Config, training: Mapping[str, Any]) -> None:
         self.folder.mkdir()
@@ -79,7 +79,7 @@ class Run:
     def load_model(self) -> tuple[Config, Process]:
         """The model, with the weights of the newest checkpoint."""
         config, _ = self.read_settings()
-        self.load_weights(model := builders.build(config))
+        self.load_weights(model := config.build())
         return config, model
 
     def _read(self, model: Process, state: Mapping[str, Any], path: str) -> None:
@@ -88,7 +88,7 @@ class Run:
             raise UserError(f"{self.folder} holds weights only. Train on with --start_from.")
         # Version 1 stored none.
         if stored.has_tensor(f"config{_VALUE}"):
-            trained = json.loads(stored.get_tensor(f"config{_VALUE}"))
+            trained = vars(registry.from_stored(json.loads(stored.get_tensor(f"config{_VALUE}"))))
             if changes := describe_changes(trained, vars(self.read_settings()[0])):
                 raise UserError(f"{self.settings_path} has changed: its model had {changes}.")
         try:

@@ -6,7 +6,9 @@ import pytest
 from data_pipelines.episodes.regimes import SplitSettings
 from data_pipelines.worlds import WorldSettings
 from snp_cli import flags
-from snp_tf.models.configs import TGQNConfig
+from snp_tf.models import registry
+from snp_tf.models.configs import Config, SceneConfig, VectorConfig
+from snp_tf.models.paper.config import PaperConfig
 from snp_tf.support.errors import UserError
 from trainers import snp, tgqn
 
@@ -23,7 +25,9 @@ def test_presets_are_valid_from_any_directory(trainer, preset, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     given = parse(f"--preset={preset}", trainer=trainer)
     assert given == parse("--flagfile", str(trainer.main.presets[preset]), trainer=trainer)
-    for group in trainer.GROUPS:
+    config = registry.choose(given, SceneConfig if trainer is tgqn else VectorConfig).pick(given)
+    assert registry.field_names(Config) & set(given) <= config.used_fields
+    for group in set(trainer.GROUPS) - set(registry.CONFIGS):
         group.pick(given)
     SplitSettings.pick(given).check_views(WorldSettings.pick(given).views)
 
@@ -41,12 +45,14 @@ def test_presets_are_valid_from_any_directory(trainer, preset, tmp_path, monkeyp
 )
 def test_the_paper_presets_have_the_papers_model_and_data(preset, world, length, regime, jitter):
     given = parse(f"--preset={preset}")
-    assert (TGQNConfig.pick(given), given["regime"]) == (TGQNConfig(), regime)
+    assert (PaperConfig.pick(given), given["regime"]) == (PaperConfig(), regime)
     assert WorldSettings.pick(given) == WorldSettings(world, 60_000, 10_000, length, 20, 64, jitter)
 
 
 def test_the_reference_preset_has_the_authors_model():
-    assert TGQNConfig.pick(parse("--preset=shapes_reference")) == TGQNConfig(canvas_feedback=False)
+    assert PaperConfig.pick(parse("--preset=shapes_reference")) == PaperConfig(
+        canvas_feedback=False
+    )
 
 
 def test_later_flags_win():
@@ -57,7 +63,8 @@ def test_later_flags_win():
 def test_a_flag_file_as_notepad_saves_it(tmp_path):
     path = tmp_path / "mine.cfg"
     path.write_bytes("\ufeff# é\r\n\r\n  --steps=7 \r\n--data=my set #2  # best".encode())
-    assert parse(f"--flagfile={path}") == {"steps": 7, "data": "my set #2"}
+    given = parse(f"--flagfile={path}")
+    assert given == {"steps": 7, "data": "my set #2", flags.FROM_FILES: ("steps", "data")}
 
 
 def test_a_flag_file_cannot_include_itself(tmp_path):

@@ -16,7 +16,7 @@ from data_pipelines.worlds.base import World
 from snp_tf.support.errors import UserError
 from trainers.evaluation.runs import TrainedRun, is_built_in
 from trainers.evaluation.settings import EvaluationSettings
-from trainers.fit import check_fit
+from trainers.training.plans import check_data
 
 # The mean of more training episodes would hardly differ.
 _EPISODES_IN_MEAN = 256
@@ -62,7 +62,7 @@ def choose_held_out(runs: list[TrainedRun], settings: EvaluationSettings, scratc
         else open_set(settings.data or first.data)
     )
     for run in runs:
-        check_fit(run.config, data)
+        check_data(run.config, data)
     split.check_views(data.manifest.views, data.manifest.ragged)
     if not (stored := data.manifest.count("test")):
         raise UserError(f"The data in {data.folder} has no held-out episodes.")

@@ -9,8 +9,8 @@ import tensorflow as tf
 from data_pipelines.episodes.reader import Batch
 from snp_cli.progress import progress_bar
 from snp_tf import objective
-from snp_tf.models.configs import SNPConfig
-from snp_tf.models.kalman.process import Kalman
+from snp_tf.models.kalman.config import KalmanConfig
+from snp_tf.models.kalman.model import Kalman
 from trainers.forecasting.settings import FitSettings
 from trainers.forecasting.steps import Steps
 from trainers.forecasting.windows import draw_windows
@@ -22,12 +22,16 @@ _HELD_BACK_SHARE = 0.15
 _ROUND, _PATIENCE, _CHECK_BATCHES = 20, 4, 5
 
 
-def fit(steps: Steps, periods: list[float], wishes: FitSettings) -> tuple[SNPConfig, Kalman, int]:
+def fit(
+    steps: Steps, periods: list[float], wishes: FitSettings
+) -> tuple[KalmanConfig, Kalman, int]:
     """Returns the best model along the way, and the updates that it had."""
     (_, x_size), (_, y_size), places = steps.x.shape, steps.y.shape, len(np.unique(steps.x, axis=0))
     # An update's cost grows with the columns and with the cube of the anchors.
     anchors = min(places, round(MOST_ANCHORS / y_size ** (1 / 3)))
-    config = SNPConfig("kalman", x_size, y_size, anchors=anchors, timed=True, cycles=len(periods))
+    config = KalmanConfig(
+        "kalman", x_size, y_size, anchors=anchors, timed=True, cycles=len(periods)
+    )
     settings = TrainingSettings(
         steps=wishes.steps,
         decay_steps=wishes.steps,

@@ -10,7 +10,7 @@ from data_pipelines.tables import cells
 from data_pipelines.tables.layout import Layout
 from data_pipelines.tables.readings import pick
 from snp_tf.models.configs import Config
-from snp_tf.models.kalman.process import Kalman
+from snp_tf.models.kalman.model import Kalman
 from snp_tf.saving.runs import TABLE_FILE, Run
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import new_folder

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from snp_tf.episode import Sets
 from snp_tf.models.kalman.filter import Memory
-from snp_tf.models.kalman.process import Kalman
+from snp_tf.models.kalman.model import Kalman
 from snp_tf.ops import gaussians
 from snp_tf.ops.hoisting import hoisted
 from snp_tf.ops.loops import scan

@@ -11,7 +11,6 @@ from typing import Any
 import tensorflow as tf
 
 from data_pipelines.episodes import reader
-from snp_tf.models import builders
 from snp_tf.models.configs import Config
 from snp_tf.saving.runs import Run
 from snp_tf.support.errors import UserError
@@ -26,16 +25,16 @@ from trainers.training.preview import Preview
 from trainers.training.settings import SCHEDULES, Placement, TrainingSettings, is_share
 
 
-def launch(config_type: type[Config], given: dict[str, Any], defaults: dict[str, Any]) -> None:
+def launch(family: type[Config], given: dict[str, Any], defaults: dict[str, Any]) -> None:
     """`given` holds settings by name. The others are the run's stored ones, or the defaults."""
     placement = Placement.pick(given)
     cluster, run = Cluster(placement.replicas), Run(placement.workdir)
-    plan = make_plan(run, config_type, given, defaults, follows=cluster.index > 0)
+    plan = make_plan(run, family, given, defaults, follows=cluster.index > 0)
     plan = plan._replace(settings=_keep_schedules_in_steps(run, plan.settings))
     with _explained(plan, cluster), contextlib.ExitStack() as held:
         if len(set(cluster.gather(plan.fingerprint).flat)) > 1:
             raise UserError("The workers' flags or data differ. Give them all the same.")
-        learner = Learner(lambda: builders.build(plan.config), plan.settings, cluster.strategy)
+        learner = Learner(plan.config.build, plan.settings, cluster.strategy)
         if plan.settings.start_from and not run.checkpoints.any_saved():
             Run.named(plan.settings.start_from).load_weights(learner.model)
         if cluster.index == 0:

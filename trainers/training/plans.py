@@ -9,13 +9,14 @@ from data_pipelines.episodes.episode_set import EpisodeSet, open_set
 from data_pipelines.episodes.generation import GeneratedSet
 from data_pipelines.episodes.regimes import SplitSettings, usual_regime
 from data_pipelines.worlds import WorldSettings
+from snp_cli.flags import FROM_FILES
+from snp_tf.models import registry
 from snp_tf.models.configs import Config
 from snp_tf.saving.runs import Run
 from snp_tf.support.errors import UserError
 from snp_tf.support.formats import blaming
 from snp_tf.support.settings import describe_changes
 from snp_tf.support.storage import Location
-from trainers.fit import check_fit
 from trainers.training.metrics_log import METRICS_FILE
 from trainers.training.settings import TrainingSettings
 
@@ -49,19 +50,22 @@ class Plan(NamedTuple):
 
 
 def make_plan(
-    run: Run, config_type: type[Config], given: dict, defaults: dict, follows: bool = False
+    run: Run, family: type[Config], given: dict, defaults: dict, follows: bool = False
 ) -> Plan:
-    """Writes nothing. A worker that `follows` leaves any generating to the first."""
+    """Plans a run of one of the registered models of `family`, and writes nothing.
+
+    A worker that `follows` leaves any generating to the first.
+    """
     # A run may be resumed from another folder, or with the package installed elsewhere.
     paths = {name: Location(given[name]) for name in ("data", "start_from") if given.get(name)}
     if Run.is_pretrained(given.get("start_from", "")):
         del paths["start_from"]
     given = given | {name: str(path.resolve()) for name, path in paths.items()}
-    stored = _stored(run, config_type, given)
+    stored = _stored(run, family, given)
     values = defaults | stored | given
     settings, inherited = TrainingSettings.pick(values), {}
     if settings.start_from and not stored:
-        inherited = vars(_settings_of(Run.named(settings.start_from), config_type)[0])
+        inherited = vars(_settings_of(Run.named(settings.start_from), family)[0])
     if settings.data:
         data = open_set(settings.data)
     else:
@@ -72,9 +76,18 @@ def make_plan(
         )
     manifest = data.manifest
     split = SplitSettings.pick({"regime": usual_regime(manifest.source)} | values)
+    config_type = registry.choose(inherited | values, family)
     sizes = config_type.sizes_for(manifest.item_shapes, manifest.length)
-    config = config_type.pick(inherited | sizes | manifest.model | values)
-    check_fit(config, data)
+    # The paper's regression tasks are learned and scored in the paper's units.
+    usual = {"standardise": manifest.source.get("world") != "gp"}
+    config = config_type.pick(usual | inherited | sizes | manifest.model | values)
+    _refuse_unused_flags(config, family, given)
+    if not settings.data and (changes := _size_changes(config, data)):
+        raise UserError(
+            f"Give --data. These flags are not for the built-in world {manifest.source['world']}, "
+            f"which has {changes}."
+        )
+    check_data(config, data)
     if not manifest.count("train"):
         raise UserError(f"The data in {data.folder} has no training episodes.")
     split.check_views(manifest.views, manifest.ragged)
@@ -83,13 +96,36 @@ def make_plan(
     return Plan(config, settings, split, data, bool(describe_changes(held_out, stored)))
 
 
-def _stored(run: Run, config_type: type[Config], given: dict[str, Any]) -> dict[str, Any]:
+def check_data(config: Config, data: EpisodeSet) -> None:
+    """Refuses episodes that the model cannot read."""
+    if changes := _size_changes(config, data):
+        raise UserError(f"The data in {data.folder} does not fit the model: it has {changes}.")
+    config.check_conventions(data.manifest.model)
+
+
+def _size_changes(config: Config, data: EpisodeSet) -> str:
+    both = data.manifest.item_shapes, config.data_shapes
+    return describe_changes(*(config.sizes_for(shapes, data.manifest.length) for shapes in both))
+
+
+def _refuse_unused_flags(config: Config, family: type[Config], given: dict[str, Any]) -> None:
+    """A preset may hold flags of another model, so that `--design` or `--model` can override it.
+
+    Switching off a feature that the model lacks asks for nothing more, and is allowed too.
+    """
+    unused = registry.field_names(family) - config.used_fields - set(given.get(FROM_FILES, ()))
+    for name, value in given.items():
+        if name in unused and value is not False:
+            raise UserError(f"--{name} has no effect with {config.title}. Leave it out.")
+
+
+def _stored(run: Run, family: type[Config], given: dict[str, Any]) -> dict[str, Any]:
     """The settings that the run remembers, unless `given` contradicts one that must stay."""
     if not run.settings_path.exists():
         if {"checkpoints", METRICS_FILE} & set(run.folder.names()):
             raise UserError(f"{run.folder} holds results but no config.json. Choose a new folder.")
         return {}
-    config, training = _settings_of(run, config_type)
+    config, training = _settings_of(run, family)
     with blaming(run.settings_path):
         settings, _ = TrainingSettings.pick(training), SplitSettings.pick(training)
         if not settings.data:
@@ -99,14 +135,14 @@ def _stored(run: Run, config_type: type[Config], given: dict[str, Any]) -> dict[
             f"{run.folder} holds a different model, with {changes}. Choose a new --workdir, or "
             "resume without those flags."
         )
-    lasting = {"optimizer": settings.optimizer, "start_from": settings.start_from}
-    if run.checkpoints.any_saved() and (changes := describe_changes(lasting, given)):
+    fixed = {"optimizer": settings.optimizer, "start_from": settings.start_from}
+    if run.checkpoints.any_saved() and (changes := describe_changes(fixed, given)):
         raise UserError(f"{run.folder} holds the state of {changes}. Choose a new --workdir.")
     return training | vars(config)
 
 
-def _settings_of(run: Run, config_type: type[Config]) -> tuple[Config, dict[str, Any]]:
+def _settings_of(run: Run, family: type[Config]) -> tuple[Config, dict[str, Any]]:
     config, training = run.read_settings()
-    if not isinstance(config, config_type):
-        raise UserError(f"{run.folder} holds a {config.model} model, which the other trainer made.")
+    if not isinstance(config, family):
+        raise UserError(f"{run.folder} holds a {config.model} model, which another command made.")
     return config, training

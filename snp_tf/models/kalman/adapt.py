@@ -1,4 +1,4 @@
-"""Starts a fresh Kalman model near a sample of its training data, whatever its units and pace."""
+"""Starts a fresh Kalman model near a sample of its training data, whatever its units and speed."""
 
 import itertools
 from typing import TYPE_CHECKING
@@ -33,33 +33,35 @@ def adapt(
     basis.x_scale.adapt(places)
     basis.y_scale.adapt(y, bend)
     places, y = basis.x_scale.standardised(places).numpy(), basis.y_scale.standardised(y).numpy()
-    anchors, nearest = _spread_out(places, basis.anchors.shape[0])
+    anchors, nearest = _farthest_points(places, basis.anchors.shape[0])
     basis.anchors.assign(anchors)
     known, sums, counts = ~np.isnan(y), *np.zeros((2, len(anchors), y.shape[1]))
     np.add.at(sums, nearest[place], np.where(known, y, 0))
     np.add.at(counts, nearest[place], known)
-    dynamics.level.assign((sums / (counts + 1) / dynamics.level_pace).T[..., None])
+    dynamics.level.assign((sums / (counts + 1) / dynamics.level_rate).T[..., None])
 
     kernel = _fitted_kernel(places[place], y, np.unique(series + 1j * time, return_inverse=True)[1])
     basis.kernel.set_weights(kernel.get_weights())
     modes = np.linalg.eigh(basis.at_anchors(kernel).numpy()).eigenvectors
     basis.modes.assign(modes * np.where(modes.sum(1, keepdims=True) < 0, -1, 1))
     track = series * len(places) + place
-    waves = dynamics.waves(time[:, None]).numpy()
-    paces = [_pace(column, track, time, waves) for column in y.T]
-    change, inertia, cycles = map(np.array, zip(*paces, strict=True))
+    fourier = dynamics.fourier_features(time[:, None]).numpy()
+    statistics = [_changes(column, track, time, fourier) for column in y.T]
+    change, autocorrelation, cycles = map(np.array, zip(*statistics, strict=True))
     dynamics.cycle_pace.assign(0.05 * change[:, None, None] ** 0.5)
     dynamics.shared.assign(cycles[:, None] / dynamics.cycle_pace.numpy())
-    basis.log_noise.assign(np.log(change * (-inertia).clip(0.05, 0.5)))
-    _start_motion(dynamics.motion, kernel, change, inertia)
+    basis.log_noise.assign(np.log(change * (-autocorrelation).clip(0.05, 0.5)))
+    _start_motion(dynamics.motion, kernel, change, autocorrelation)
 
 
-def _start_motion(motion: Motion, kernel: Kernel, change: np.ndarray, inertia: np.ndarray) -> None:
+def _start_motion(
+    motion: Motion, kernel: Kernel, change: np.ndarray, autocorrelation: np.ndarray
+) -> None:
     """Training does not turn a slow trend into a quick one, so the start offers both.
 
     Where y changes fast, its broad patterns get a brief momentum, and its details a slow level.
     """
-    trend = change * np.maximum(inertia, change.clip(0.02, 0.5))
+    trend = change * np.maximum(autocorrelation, change.clip(0.02, 0.5))
     brief, rest = change.clip(_SLOW, 1), np.maximum(change - trend, 0.1 * change)
     # Flatter than the values' own, since their changes may be made of other parts.
     shares = tf.nn.softmax(kernel.log_variances).numpy() * 0.9 + 0.025
@@ -70,22 +72,24 @@ def _start_motion(motion: Motion, kernel: Kernel, change: np.ndarray, inertia: n
     motion.set_rates(0.75 * change, smoothest_b=brief, roughest_b=_SLOW)
 
 
-def _pace(y: np.ndarray, track: np.ndarray, time: np.ndarray, waves: np.ndarray) -> tuple:
+def _changes(y: np.ndarray, track: np.ndarray, time: np.ndarray, fourier: np.ndarray) -> tuple:
     """From y's changes in unit time along each track: the variance and the autocorrelation of
-    what `waves` [P, W] leave of them, and how much of each wave there is."""
+    what `fourier` [P, W] leave of them, and how much of each feature there is."""
     order = np.lexsort([time, track])
-    y, track, time, waves = (part[order[~np.isnan(y[order])]] for part in (y, track, time, waves))
+    y, track, time, fourier = (
+        part[order[~np.isnan(y[order])]] for part in (y, track, time, fourier)
+    )
     follows = (np.diff(track) == 0) & (np.diff(time) > 0)
-    if follows.sum() < 10 + 3 * waves.shape[1]:
-        return 0.1, 0.0, np.zeros(waves.shape[1])
-    both = np.diff(np.c_[waves, y], axis=0)[follows] / np.sqrt(np.diff(time)[follows, None])
+    if follows.sum() < 10 + 3 * fourier.shape[1]:
+        return 0.1, 0.0, np.zeros(fourier.shape[1])
+    both = np.diff(np.c_[fourier, y], axis=0)[follows] / np.sqrt(np.diff(time)[follows, None])
     cycles = np.linalg.lstsq(both[:, :-1], both[:, -1], rcond=1e-4)[0]
     changes = both[:, -1] - both[:, :-1] @ cycles
     variance = np.mean(changes**2).clip(1e-7, 2)
     return variance, np.mean(changes[1:] * changes[:-1]) / variance, cycles
 
 
-def _spread_out(places: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _farthest_points(places: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Places that are each the farthest from those before, and the nearest one to every place."""
     chosen, nearest = [0], np.zeros(len(places), int)
     distance = np.linalg.norm(places - places[0], axis=1)
@@ -113,8 +117,8 @@ def _fitted_kernel(x: np.ndarray, y: np.ndarray, step: np.ndarray) -> Kernel:
         with tf.GradientTape() as tape:
             covariance = kernel.between(x, x) * known[:, None] * known[..., None]
             root = tf.linalg.cholesky(covariance + tf.linalg.diag(1 - known + 1e-4))
-            misfit = tf.linalg.triangular_solve(root, y)[..., 0] ** 2 / 2
-            loss = tf.reduce_sum(misfit + tf.math.log(tf.linalg.diag_part(root)))
+            squares = tf.linalg.triangular_solve(root, y)[..., 0] ** 2 / 2
+            loss = tf.reduce_sum(squares + tf.math.log(tf.linalg.diag_part(root)))
         optimizer.apply(tape.gradient(loss, kernel.weights))
 
     for rows in itertools.islice(itertools.cycle(sets), _KERNEL_UPDATES):

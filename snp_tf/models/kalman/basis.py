@@ -3,7 +3,6 @@
 import keras
 import tensorflow as tf
 
-from snp_tf.models.configs import SNPConfig
 from snp_tf.models.kalman.scales import Scale, double
 from snp_tf.ops.hoisting import HoistingLayer
 
@@ -51,18 +50,17 @@ class Basis(HoistingLayer):
     The orthogonal `modes` U are patterns over the anchors, from the roughest to the smoothest.
     """
 
-    def __init__(self, config: SNPConfig) -> None:
+    def __init__(self, x_size: int, y_size: int, anchors: int) -> None:
         super().__init__()
-        self.x_scale, self.y_scale = Scale(config.x_size), Scale(config.y_size)
-        self.kernel = Kernel((config.y_size,), config.x_size)
+        self.x_size, self.y_size, self.size = x_size, y_size, anchors
+        self.x_scale, self.y_scale = Scale(x_size), Scale(y_size)
+        self.kernel = Kernel((y_size,), x_size)
         self.anchors = self.add_weight(
-            (config.anchors, config.x_size), keras.initializers.RandomNormal(0, 1), trainable=False
+            (anchors, x_size), keras.initializers.RandomNormal(0, 1), trainable=False
         )
-        self.modes = self.add_weight(
-            (config.y_size, *[config.anchors] * 2), "zeros", trainable=False
-        )
-        self.modes.assign(tf.eye(config.anchors, batch_shape=[config.y_size]))
-        self.log_noise = self.add_weight((config.y_size,), keras.initializers.Constant(-5))
+        self.modes = self.add_weight((y_size, *[anchors] * 2), "zeros", trainable=False)
+        self.modes.assign(tf.eye(anchors, batch_shape=[y_size]))
+        self.log_noise = self.add_weight((y_size,), keras.initializers.Constant(-5))
 
     def at_anchors(self, kernel: Kernel) -> tf.Tensor:
         """[*stack, K, K]. The diagonal's share keeps it invertible if two anchors coincide."""
@@ -80,13 +78,12 @@ class Basis(HoistingLayer):
         """The variance of a reading, [D]."""
         return tf.exp(double(self.log_noise)) + JITTER
 
-    def read(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """x [P, Dx] -> phi [D, P, K], and the variance that the anchors leave open, [D, P]."""
+    def features(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """x [P, Dx] -> phi [D, P, K], and the variance of the interpolation error, [D, P]."""
         places, index = tf.raw_ops.UniqueV2(x=x, axis=[0])
         places = tf.ensure_shape(places, [None, x.shape[1]])
         near = self.kernel.between(self.x_scale.standardised(places), double(self.anchors))
         weights = near @ self.derived()
-        left = tf.nn.relu(self.kernel.variance()[:, None] - tf.reduce_sum(weights * near, -1))
-        return tf.gather(weights @ double(self.modes), index, axis=1), tf.gather(
-            left, index, axis=1
-        )
+        residual = tf.nn.relu(self.kernel.variance()[:, None] - tf.reduce_sum(weights * near, -1))
+        phi = weights @ double(self.modes)
+        return tf.gather(phi, index, axis=1), tf.gather(residual, index, axis=1)

@@ -1,22 +1,35 @@
 """The Tower encoder of Generative Query Networks."""
 
+from collections.abc import Callable
+from typing import Any
+
 import tensorflow as tf
 
 from snp_tf.episode import Points
 from snp_tf.layers.conv import Conv, append, views_per_chunk
 from snp_tf.layers.encoding import PointEncoder
-from snp_tf.models.configs import TGQNConfig
 
 
 class Tower(PointEncoder):
     """An `Encoder` of views: code = offset + sum_i tower(image_i, viewpoint_i).
 
-    Images are [P, side, side, 3] and codes [rows, side / 4, side / 4, depth].
+    Images are [P, side, side, 3] and codes [rows, side / 4, side / 4, depth]. The layers see
+    image - `background`, and `prepare_x` of the viewpoints [P, x_size].
     """
 
-    def __init__(self, config: TGQNConfig, x_size: int, learned_offset: bool) -> None:
-        super().__init__()
-        self.config, side, depth = config, config.image_size, config.tower_depth
+    def __init__(
+        self,
+        side: int,
+        x_size: int,
+        depth: int,
+        *,
+        learned_offset: bool = False,
+        background: float = 0.0,
+        prepare_x: Callable | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self.background, self.prepare_x = background, prepare_x or tf.identity
         half, grid, narrow = side // 2, side // 4, depth // 2
         self.stem = Conv(side, 3, depth, 2, stride=2)
         self.image_skip = Conv(half, depth, depth, 2, stride=2)
@@ -32,9 +45,9 @@ class Tower(PointEncoder):
 
     def embed(self, points: Points) -> tf.Tensor:
         relu = tf.nn.relu
-        maps = relu(self.stem(points.y - self.config.background))
+        maps = relu(self.stem(points.y - self.background))
         maps = relu(self.image_skip(maps)) + relu(self.image_outer(relu(self.image_inner(maps))))
-        branches = relu(self.view_branches(append(maps, self.config.centred(points.x))))
+        branches = relu(self.view_branches(append(maps, self.prepare_x(points.x))))
         skip, inner = tf.split(branches, [maps.shape[-1], -1], axis=-1)
         return relu(self.mix(skip + relu(self.view_outer(inner))))
 

@@ -13,7 +13,7 @@ from data_pipelines.episodes.regimes import SplitSettings
 from data_pipelines.poses import Survey, viewpoints
 from data_pipelines.worlds import cameras
 from data_pipelines.writer import write_episodes
-from snp_tf.models.configs import TGQNConfig
+from snp_tf.models.configs import SceneConfig
 from snp_tf.rollout import rollout
 from snp_tf.saving.runs import Run
 from snp_tf.support.errors import UserError
@@ -70,7 +70,7 @@ def test_the_scene_is_stood_upright_at_the_models_size():
     x, survey = viewpoints(theirs(cameras.RING.poses(angles)), LENS, 16), Survey("opengl")
     survey.add(x[:5])
     survey.add(x[5:])
-    pose = TGQNConfig(viewpoint_size=16, **survey.settings()).in_scene(x)[:, :12].reshape(-1, 3, 4)
+    pose = SceneConfig(viewpoint_size=16, **survey.settings()).in_scene(x)[:, :12].reshape(-1, 3, 4)
     distance = 2.2 / np.tan(np.radians(55 / 2))
     assert np.allclose(pose[..., 3] + distance * pose[..., 2], [0, 0, 0.55], atol=1e-3)
     assert np.allclose(pose[:, 2, :3], cameras.RING.poses(angles)[:, 2, :3], atol=1e-3)

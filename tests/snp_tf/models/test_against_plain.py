@@ -6,8 +6,7 @@ import tensorflow as tf
 
 from snp_tf import objective
 from snp_tf.layers import conv, encoding
-from snp_tf.models import builders
-from snp_tf.models.configs import TGQNConfig
+from snp_tf.models.paper.config import PaperConfig
 from snp_tf.ops.decoding import predict
 from snp_tf.saving.weights import named_weights
 from tests.helpers import assert_close, random_episode, random_model, tiny
@@ -97,7 +96,7 @@ def test_prior_pictures_and_importance_ratios():
 
 def test_parts_have_the_sizes_of_the_authors_model():
     millions = dict.fromkeys(["encoder", "evidence", "dynamics", "latent", "decoder"], 0.0)
-    for name, weight in named_weights(builders.build(TGQNConfig(canvas_feedback=False))).items():
+    for name, weight in named_weights(PaperConfig(canvas_feedback=False).build()).items():
         if name.endswith(("kernel", "bias")):
             millions[name.split(".")[0]] += np.prod(weight.shape) / 1e6
     millions["latent"] += millions.pop("dynamics")

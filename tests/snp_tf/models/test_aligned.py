@@ -10,17 +10,18 @@ from PIL import Image
 from data_pipelines.worlds import cameras
 from data_pipelines.worlds.color_shapes import ColorShapes
 from snp_tf import objective
-from snp_tf.layers.cameras import Crop, Pinhole, Ring
+from snp_tf.layers.cameras import Crop, Pinhole
 from snp_tf.layers.sampling import grid, sample
-from snp_tf.models import builders
-from snp_tf.models.configs import TGQNConfig
-from snp_tf.models.map.maps import SlidingMap
+from snp_tf.models import registry
+from snp_tf.models.map.config import MapConfig
+from snp_tf.models.map.layers import SlidingMap
+from snp_tf.models.map.model import camera as camera_of
 from snp_tf.models.objects.tracker import Tracker
 from snp_tf.rollout import rollout
 from snp_tf.support.errors import UserError
 from tests.helpers import CONFIGS, assert_close, random_episode, random_model, seeds_for
 
-RING = TGQNConfig(design="map", camera="ring", viewpoint_size=3)
+RING = MapConfig(camera="ring", viewpoint_size=3)
 HEIGHTS = np.linspace(0.05, 1, 4) * RING.map_height
 
 
@@ -55,7 +56,7 @@ def test_the_gradient_of_sampling_is_its_transpose():
 def test_a_crops_rays_read_the_view_from_the_canvas():
     world, rng = ColorShapes(64), np.random.default_rng(1)
     scene, x = world.simulate(rng, 1), world.viewpoints(rng, (1, 8))
-    camera = Crop(TGQNConfig(design="map"))
+    camera = Crop(MapConfig().crop_share)
     canvas, views = (
         np.float32(255 - a) for a in (world.draw_map(scene), world.render(scene, x)[0])
     )
@@ -72,7 +73,7 @@ def test_a_crops_rays_read_the_view_from_the_canvas():
 
 def test_the_default_ring_is_that_of_the_built_in_worlds():
     angles = np.array([0.3, 2.0, 5.0])
-    pose, lens = Ring(RING).calibration(tf.constant(cameras.viewpoints(angles)))
+    pose, lens = camera_of(RING).calibration(tf.constant(cameras.viewpoints(angles)))
     assert_close(pose, cameras.RING.poses(angles)[:, :3])
     assert_close(lens, [cameras.intrinsics(64)[[0, 1, 0, 1], [0, 1, 2, 2]] / 64] * 3)
 
@@ -82,7 +83,7 @@ def test_any_pinhole_projects_and_casts_as_its_matrices_do():
     roll, lens = np.eye(4), (0.9, 1.2, 0.45, 0.6)
     roll[:2, :2], roll[:3, 3] = [[0.8, -0.6], [0.6, 0.8]], [0.3, -0.2, -1]
     pose = cameras.Orbit(3.5, 0.5, 0.9).poses(np.array(1.0)) @ roll
-    camera, x = Pinhole(RING), pinhole_viewpoints([pose], lens)
+    camera, x = Pinhole(RING.map_reach, RING.map_height), pinhole_viewpoints([pose], lens)
 
     def in_view(floor):
         heights = np.broadcast_to(HEIGHTS[:, None], (*floor.shape[:-1], 1))
@@ -101,7 +102,10 @@ def test_any_pinhole_projects_and_casts_as_its_matrices_do():
 def test_what_is_behind_a_camera_is_not_seen():
     skyward = np.eye(4)
     skyward[2, 3] = 5
-    camera, x = Pinhole(RING), pinhole_viewpoints([skyward, 0 * skyward], (1, 1, 0.5, 0.5))
+    camera, x = (
+        Pinhole(RING.map_reach, RING.map_height),
+        pinhole_viewpoints([skyward, 0 * skyward], (1, 1, 0.5, 0.5)),
+    )
     for places, features in (camera.project(x, 4), camera.cast(x, 4)):
         assert (np.abs(places) > 2).all()
         assert np.isfinite(features).all()
@@ -126,7 +130,7 @@ def test_a_pinhole_model_equals_a_ring_model_on_the_ring():
 
 
 def test_an_action_slides_each_layer_by_its_own_cells():
-    dynamics = SlidingMap(CONFIGS["map"])
+    dynamics = SlidingMap(side=4, code_depth=10, action_size=2, z_depth=4, depth=8)
     dynamics.update.kernel.assign(0 * dynamics.update.kernel)
     dynamics.update.bias.assign(dynamics.update.bias - 99)
     dynamics.slides.assign([[0.1, 0, 0, -0.1, 0, 0, 0.2, 0.1], [0] * 8])
@@ -140,19 +144,19 @@ def test_an_action_slides_each_layer_by_its_own_cells():
 
 
 def test_a_fresh_tracker_tells_two_objects_apart_and_finds_their_velocities():
-    tracker = Tracker(CONFIGS["objects"])
+    tracker = Tracker(objects=2, appearance_size=4, crop_share=64 / 130)
     for head in (tracker.rebound, tracker.correction, tracker.inertia):
         head.last.kernel.assign(0 * head.last.kernel)
     tracker.rebound.last.bias.assign([-9, 0])
     start, velocity = np.array([[-1, -0.5], [0.9, 0.8]]), np.array([[0.3, 0.1], [-0.2, -0.3]])
-    memory, looks = tracker.initial_state(1), 3 * np.eye(2, 4)
+    memory, appearance = tracker.initial_state(1), 3 * np.eye(2, 4)
     # The two cross at t = 4, and the third step has no votes.
     for t, weights in enumerate([(9, 5), (5, 9), (0, 0), (9, 9), (9, 9), (5, 9), (0, 0)]):
-        votes = np.column_stack([weights, start + t * velocity, looks])
+        votes = np.column_stack([weights, start + t * velocity, appearance])
         memory = tracker.step(tf.constant(votes[None], tf.float32), tf.zeros([1, 2, 8]), memory)
     assert memory.tracks.place.numpy()[0] == pytest.approx(start + 6 * velocity, abs=0.05)
     assert memory.tracks.velocity.numpy()[0] == pytest.approx(velocity, abs=0.02)
-    assert memory.tracks.looks.numpy()[0] == pytest.approx(looks, abs=0.1)
+    assert memory.tracks.appearance.numpy()[0] == pytest.approx(appearance, abs=0.1)
 
 
 def test_scored_prior_steps_add_the_likelihood_of_a_prior_rollout():
@@ -183,7 +187,7 @@ def test_scored_prior_steps_add_the_likelihood_of_a_prior_rollout():
 )
 def test_settings_that_do_not_go_together(settings, cause):
     with pytest.raises(UserError, match=cause):
-        builders.build(TGQNConfig(**settings))
+        registry.choose(settings)(**settings)
 
 
 def test_the_noise_of_a_guess_lasts_and_costs_no_kl():

@@ -8,7 +8,6 @@ import tensorflow as tf
 
 from snp_tf import objective
 from snp_tf.episode import Sets
-from snp_tf.models import builders
 from snp_tf.saving.runs import Run
 from snp_tf.support.errors import UserError
 from tests.helpers import (
@@ -61,7 +60,7 @@ def test_likelihood_sums_targets_with_the_variance_and_constant_and_dropout_is_a
 
 def test_every_episode_and_step_has_its_own_dropout_coin():
     seed = tf.stack([tf.zeros(500, tf.int32), tf.range(500)], 1)
-    masks = objective.draw_passes(builders.build(TINY), seed, 10, 0.3).use_posterior.numpy()
+    masks = objective.draw_passes(TINY.build(), seed, 10, 0.3).use_posterior.numpy()
     assert masks[:500].all()
     coins = masks[500:]
     np.testing.assert_allclose(coins.mean(0), 0.3, atol=0.07)
@@ -76,6 +75,6 @@ def test_every_episode_and_step_has_its_own_dropout_coin():
 )
 def test_a_checkpoint_of_another_size_is_refused(tmp_path, saved, loaded):
     Run(tmp_path).write_settings(saved, {})
-    Run(tmp_path).save(1, builders.build(saved), {})
+    Run(tmp_path).save(1, saved.build(), {})
     with pytest.raises(UserError, match="do not fit this model"):
-        Run(tmp_path).restore(builders.build(loaded), {})
+        Run(tmp_path).restore(loaded.build(), {})

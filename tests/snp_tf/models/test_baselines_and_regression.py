@@ -39,6 +39,12 @@ def plain_terms(config, weights, episode, noise, use_posterior):
         cell = keep * state[1] + write * np.tanh(gates[3])
         return show * np.tanh(cell), cell
 
+    def scale_of(name):
+        return weights[f"decoder.units.{name}.centre"], np.exp(
+            weights[f"decoder.units.{name}.log_spread"]
+        )
+
+    (x_centre, x_spread), (y_centre, y_spread) = map(scale_of, "xy")
     width, recurrent = config.width, config.model == "snp"
     z = r = np.zeros(width)
     v_state = r_state = (z, z)
@@ -46,7 +52,10 @@ def plain_terms(config, weights, episode, noise, use_posterior):
     for t, step_noise in enumerate(noise):
         time = [] if recurrent else [0.25 + 0.5 * t / config.time_span]
         given, targets = (
-            [np.r_[x, time, y] for x, y in zip(s.x[t][: s.count[t]], s.y[t], strict=False)]
+            [
+                np.r_[(x - x_centre) / x_spread, time, (y - y_centre) / y_spread]
+                for x, y in zip(s.x[t][: s.count[t]], s.y[t], strict=False)
+            ]
             for s in episode[:2]
         )
         context = given if recurrent else context + given
@@ -70,6 +79,7 @@ def plain_terms(config, weights, episode, noise, use_posterior):
             mean, spread = np.split(mlp("decoder", np.maximum(first, 0), 1), 2)
             scale = 0.1 + 0.9 * np.log1p(np.exp(spread))
             log_likelihood -= np.sum(np.log(2 * np.pi * scale**2) + ((y - mean) / scale) ** 2) / 2
+            log_likelihood -= np.sum(np.log(y_spread))
         terms.append((log_likelihood, kl))
     return np.transpose(terms)
 

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from data_pipelines.episodes.episode_set import open_set
 from data_pipelines.episodes.reader import stored_episodes
-from snp_tf.models.configs import SNPConfig
+from snp_tf.models.configs import VectorConfig
 from snp_tf.saving.runs import Run
 from snp_tf.support.errors import UserError
 from tests.helpers import unpack_release
@@ -137,7 +137,7 @@ def episodes(folder):
 
 def model(folder):
     [subject] = load_runs([str(folder)])
-    make_plan(Run(folder), SNPConfig, {}, {})
+    make_plan(Run(folder), VectorConfig, {}, {})
     return subject.config, [weight.numpy().tobytes() for weight in subject.model.weights]
 
 

@@ -17,7 +17,6 @@ from data_pipelines.episodes.episode_set import open_set
 from data_pipelines.episodes.reader import stored_episodes
 from data_pipelines.worlds import WorldSettings
 from export import writer
-from snp_tf.models import builders
 from snp_tf.saving.runs import Run
 from snp_tf.support.errors import UserError
 from tests.helpers import assert_close, random_episode, unpack_release
@@ -59,7 +58,7 @@ def test_a_run_still_predicts_what_its_export_does(stored):
 def test_a_run_still_resumes_with_its_optimizer(stored):
     config, training = (run := Run(stored / "run")).read_settings()
     settings = TrainingSettings.pick(training)
-    learner = Learner(lambda: builders.build(config), settings, Cluster(1).strategy)
+    learner = Learner(config.build, settings, Cluster(1).strategy)
     assert learner.restore(run)
     assert (learner.progress.step, learner.progress.episodes) == (3, 12)
     run.write_settings(config, training)

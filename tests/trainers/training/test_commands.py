@@ -162,7 +162,7 @@ def test_resuming_with_another_model_or_world_is_refused(run, flag, cause):
     ("file", "content", "cause"),
     [
         ("config.json", None, "no config.json"),
-        ("config.json", '{"format": "snp-tf run", "version": 3}', "Upgrade snp-tf"),
+        ("config.json", '{"format": "snp-tf run", "version": 99}', "Upgrade snp-tf"),
     ],
 )
 def test_a_damaged_run_is_refused(run, tmp_path, file, content, cause):

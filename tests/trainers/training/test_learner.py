@@ -11,7 +11,6 @@ from data_pipelines.episodes.reader import Batch
 from snp_tf import objective
 from snp_tf.inference.metrics import Targets, real_only
 from snp_tf.layers.conv import Conv
-from snp_tf.models import builders
 from snp_tf.rollout import rollout
 from snp_tf.saving.runs import Run
 from tests.helpers import CONFIGS, assert_close, random_episode, random_model, seeds_for, tiny
@@ -132,7 +131,7 @@ def test_a_tiny_model_learns_to_carry_a_colour_to_a_blind_step(name):
     settings = TrainingSettings(
         batch_size=16, optimizer="muon", learning_rate=0.01, decay_steps=120, dropout_from="0"
     )
-    learner = Learner(lambda: builders.build(config), settings, Cluster(1).strategy)
+    learner = Learner(config.build, settings, Cluster(1).strategy)
     for seed in range(120):
         update(learner, coloured(seed))
     (context, target, action), seed = coloured(1000)
@@ -191,8 +190,7 @@ def test_muon_moves_kernels_along_orthogonal_directions_and_the_rest_as_adam(rep
 
 def test_progress_and_alpha_are_part_of_the_checkpoint(tmp_path):
     saved, restored = (
-        Learner(lambda: builders.build(tiny()), TrainingSettings(), Cluster(replicas).strategy)
-        for replicas in (2, 1)
+        Learner(tiny().build, TrainingSettings(), Cluster(replicas).strategy) for replicas in (2, 1)
     )
     saved.progress = Progress(5, 20, 1.5, plateau_reached=True, window=[0.1], last_window=2.0)
     Run(tmp_path).write_settings(tiny(), {})

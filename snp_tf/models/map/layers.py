@@ -1,31 +1,23 @@
-"""The `map` design: the code, the state and z are maps of the world."""
+"""The map design's encoder, dynamics and decoder. Maps are [rows, side, side, depth]."""
 
 import keras
 import tensorflow as tf
 import tensorflow_probability as tfp
 
 from snp_tf.episode import Points
-from snp_tf.layers.cameras import CAMERAS
-from snp_tf.layers.conv import Conv, append
+from snp_tf.layers.cameras import Camera
+from snp_tf.layers.conv import Conv, append, light_views_per_chunk
 from snp_tf.layers.dense import Dense
 from snp_tf.layers.encoding import PointEncoder
+from snp_tf.layers.pixels import DEFAULT_PIXELS, Pixels
 from snp_tf.layers.sampling import along_axis, centres, sample
-from snp_tf.models.configs import TGQNConfig
-from snp_tf.models.map.guesses import COLOURS, Guesser
-from snp_tf.models.paper.renderer import pixel_distribution
 from snp_tf.ops.shapes import sizes
-from snp_tf.parts import Guessed
 
 # Pixels along the side of the patch that one feature describes, or one ray paints.
-_PATCH = 4
+PATCH = 4
 _LAYERS = 4
 
 relu = tf.nn.relu
-
-
-def views_at_once(config: TGQNConfig) -> int:
-    """512 at 64x64, and as many pixels at any larger size."""
-    return 2**21 // max(config.image_size, 64) ** 2
 
 
 def _normalised(maps: tf.Tensor, axes: list[int]) -> tf.Tensor:
@@ -36,26 +28,40 @@ class MapEncoder(PointEncoder):
     """An `Encoder` of views. Each cell of the map reads the view's features where it projects.
 
     A set's code comes from the mean of its views' maps and their number, and is zero without any.
+    Each x is a viewpoint of the `camera`, and then a time code of `time_size` numbers.
     """
 
-    def __init__(self, config: TGQNConfig, time_size: int) -> None:
+    def __init__(
+        self,
+        camera: Camera,
+        image_size: int,
+        side: int,
+        depth: int,
+        *,
+        time_size: int = 0,
+        background: float = 0.0,
+    ) -> None:
         super().__init__()
-        self.config, self.camera = config, CAMERAS[config.camera](config)
-        self.chunk_size = views_at_once(config)
-        side, depth, narrow = config.map_size, config.tower_depth, -(-config.tower_depth // 2)
+        self.camera, self.side, self.time_size, self.background = (
+            camera,
+            side,
+            time_size,
+            background,
+        )
+        self.chunk_size, narrow = light_views_per_chunk(image_size), -(-depth // 2)
         lifted = self.camera.planes * narrow + self.camera.cell_features + time_size
-        self.patches = Conv(config.image_size, 3, narrow, _PATCH, stride=_PATCH)
-        self.neighbours = Conv(config.image_size // _PATCH, narrow, narrow, 3)
+        self.patches = Conv(image_size, 3, narrow, PATCH, stride=PATCH)
+        self.neighbours = Conv(image_size // PATCH, narrow, narrow, 3)
         self.columns = Conv(side, lifted, 3 * narrow, 1)
         self.mix = Conv(side, 3 * narrow, depth, 1)
         self.pooled = Conv(side, depth + 1, depth, 3)
         self.embedding_shape = (side, side, depth)
 
     def embed(self, points: Points) -> tf.Tensor:
-        config, side = self.config, self.config.map_size
-        features = relu(self.patches(4 * (points.y - config.background)))
+        side = self.side
+        features = relu(self.patches(4 * (points.y - self.background)))
         features += relu(self.neighbours(features))
-        x, time = tf.split(points.x, [config.viewpoint_size, -1], -1)
+        x, time = tf.split(points.x, [-1, self.time_size], -1)
         places, directions = self.camera.project(tf.stop_gradient(x), side)
         lifted = sample(features, tf.range(sizes(x)[0])[:, None, None], places)
         lifted = tf.reshape(lifted, [-1, side * side, self.camera.planes * features.shape[-1]])
@@ -78,19 +84,20 @@ class SlidingMap(keras.layers.Layer):
     m = slide(h_{t-1} + W z_{t-1}; action)
     h_t = m + gate (candidate - m),   with both from a convolution of (m, context, action)
 
-    Sliding moves a thing without repainting it, so it keeps its looks through a long rollout.
+    Sliding moves a thing without repainting it, so it keeps its appearance in a long rollout.
     """
 
-    def __init__(self, config: TGQNConfig) -> None:
+    def __init__(
+        self, side: int, code_depth: int, action_size: int, z_depth: int, depth: int
+    ) -> None:
         super().__init__()
-        side, depth, actions = config.map_size, config.transition_depth, config.action_size
         self.shape = (side, side, depth)
         self.slides = self.add_weight(
-            (actions, 2 * _LAYERS), keras.initializers.RandomNormal(0, 5e-3)
+            (action_size, 2 * _LAYERS), keras.initializers.RandomNormal(0, 5e-3)
         )
-        self.from_z = Conv(side, config.z_depth, depth, 1, use_bias=False, gain=1e-3)
-        self.from_context = Conv(side, config.tower_depth, 2 * depth, 1, use_bias=False, gain=1)
-        self.from_action = Dense(actions + 1, 2 * depth, gain=1)
+        self.from_z = Conv(side, z_depth, depth, 1, use_bias=False, gain=1e-3)
+        self.from_context = Conv(side, code_depth, 2 * depth, 1, use_bias=False, gain=1)
+        self.from_action = Dense(action_size + 1, 2 * depth, gain=1)
         self.from_map = Conv(side, depth, 2 * depth, 3, use_bias=False)
         self.update = Conv(side, 2 * depth, 2 * depth, 1, gain=0.3)
 
@@ -125,32 +132,45 @@ class SlidingMap(keras.layers.Layer):
 class MapRenderer(keras.layers.Layer):
     """A `Decoder`. A scene becomes a finer map for each plane, read where a ray meets it."""
 
-    def __init__(self, config: TGQNConfig, time_size: int, h_depth: int) -> None:
+    def __init__(
+        self,
+        camera: Camera,
+        image_size: int,
+        side: int,
+        h_depth: int,
+        z_depth: int,
+        depth: int,
+        *,
+        time_size: int = 0,
+        pixels: Pixels = DEFAULT_PIXELS,
+    ) -> None:
         super().__init__()
-        self.config, self.camera = config, CAMERAS[config.camera](config)
-        self.chunk_size = views_at_once(config)
-        self.reads_h, self.y_shape = h_depth > 0, (config.image_size, config.image_size, 3)
-        side, depth, rays = config.map_size, config.renderer_depth, config.image_size // _PATCH
+        self.camera, self.side, self.time_size, self.pixels = camera, side, time_size, pixels
+        self.chunk_size = light_views_per_chunk(image_size)
+        self.reads_h, self.y_shape = h_depth > 0, (image_size, image_size, 3)
+        self.rays = rays = image_size // PATCH
         on_a_ray = self.camera.planes * -(-depth // self.camera.planes)
-        self.scene = Conv(side, h_depth + config.z_depth + time_size, 2 * depth, 3)
+        self.scene = Conv(side, h_depth + z_depth + time_size, 2 * depth, 3)
         self.planes = Conv(side, 2 * depth, 4 * on_a_ray, 1, gain=1)
         self.ray = Conv(rays, on_a_ray + self.camera.ray_features, depth, 1)
         self.neighbours = Conv(rays, depth, depth, 3)
-        self.paint = Conv(rays, depth, 3 * _PATCH**2, 1, gain=1e-2)
-        if config.guesses:
-            self.guesser = Guesser(config, h_depth, _PATCH)
+        self.paint = Conv(rays, depth, 3 * PATCH**2, 1, gain=1e-2)
 
     def decode(
         self, h: tf.Tensor, z: tf.Tensor, x: tf.Tensor, owner: tf.Tensor
-    ) -> tfp.distributions.Distribution | Guessed:
-        config, planes = self.config, self.camera.planes
-        z, noise = tf.split(z, [-1, COLOURS * config.guesses], -1)
+    ) -> tfp.distributions.Distribution:
+        return self.pixels.around(self.render(h, z, x, owner)[0])
+
+    def render(
+        self, h: tf.Tensor, z: tf.Tensor, x: tf.Tensor, owner: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each view's canvas [P, H, W, 3], and its rays' features [P, H / 4, W / 4, depth]."""
+        side, rays, planes = self.side, self.rays, self.camera.planes
         scenes = tf.concat([h, z], -1) if self.reads_h else z
-        x, time = tf.split(x, [config.viewpoint_size, -1], -1)
+        x, time = tf.split(x, [-1, self.time_size], -1)
         if time.shape[-1]:
             # The GQN's time code says which scene z stands for.
             scenes, owner = append(tf.gather(scenes, owner), time), tf.range(tf.size(owner))
-        side, rays = config.map_size, config.image_size // _PATCH
         fine = self.planes(relu(self.scene(scenes)))
         depth = fine.shape[-1] // (4 * planes)
         fine = tf.transpose(tf.reshape(fine, [-1, side, side, planes, 4 * depth]), [0, 3, 1, 2, 4])
@@ -160,7 +180,4 @@ class MapRenderer(keras.layers.Layer):
         met = tf.concat([tf.reshape(met, [-1, rays * rays, planes * depth]), lines], -1)
         features = relu(self.ray(tf.reshape(met, [-1, rays, rays, met.shape[-1]])))
         features = relu(self.neighbours(features))
-        canvas = tf.nn.depth_to_space(self.paint(features), _PATCH)
-        if config.guesses:
-            return self.guesser.guess(h, noise[:, 0, 0], owner, features, canvas)
-        return pixel_distribution(config, canvas)
+        return tf.nn.depth_to_space(self.paint(features), PATCH), features

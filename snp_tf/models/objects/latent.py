@@ -1,9 +1,10 @@
 """The `objects` design's `Latent`."""
 
+from typing import Any
+
 import tensorflow as tf
 
 from snp_tf.layers.conv_draw import ConvDraw
-from snp_tf.models.configs import TGQNConfig
 from snp_tf.models.objects.tracker import Tracker
 from snp_tf.models.objects.tracks import Tracks, scaled_log
 from snp_tf.parts import Draw
@@ -12,11 +13,12 @@ from snp_tf.parts import Draw
 class ObjectDraw(ConvDraw):
     """ConvDRAW on a map of one cell for each object. Its posterior reads that object's votes."""
 
-    def __init__(self, config: TGQNConfig, tracker: Tracker) -> None:
-        looks = tracker.looks_size
-        super().__init__(config, 7 + looks, 12 + 2 * looks, h_depth=0)
+    def __init__(self, tracker: Tracker, **sizes: Any) -> None:
+        """`sizes` are the keyword arguments of `ConvDraw`."""
+        appearance = tracker.appearance_size
+        super().__init__(1, 7 + appearance, 12 + 2 * appearance, 0, **sizes)
         # Private, so that a checkpoint holds the tracker's weights once.
-        self._dynamics, self._z_shape = tracker, (config.objects, config.z_depth)
+        self._dynamics, self._z_shape = tracker, (tracker.objects, self.start_z.shape[-1])
 
     def initial_z(self, batch: tf.Tensor | int) -> tf.Tensor:
         return tf.zeros([batch, *self._z_shape])
@@ -41,18 +43,18 @@ class ObjectDraw(ConvDraw):
 
         tracks = Tracks.read(h)
         spreads = map(scaled_log, (tracks.place_variance, tracks.velocity_variance))
-        known = [*spreads, 3 * tracks.velocity, tf.math.log1p(tracks.seen) / 2, tracks.looks]
+        known = [*spreads, 3 * tracks.velocity, tf.math.log1p(tracks.seen) / 2, tracks.appearance]
         if use_posterior is not None:
-            weight, place, looks, precision = self._dynamics.claims(posterior_drive, tracks)
+            weight, place, appearance, precision = self._dynamics.claims(posterior_drive, tracks)
             gain = 1 - 1 / (1 + precision * tracks.place_variance)
-            surprise = gain * (place - tracks.place) * tf.math.rsqrt(tracks.place_variance + 1e-3)
-            news = [
-                surprise,
+            innovation = gain * (place - tracks.place) * tf.math.rsqrt(tracks.place_variance + 1e-3)
+            measured = [
+                innovation,
                 gain,
                 tf.math.log1p(weight) / 2,
-                tf.tanh(weight) * (looks - tracks.looks),
+                tf.tanh(weight) * (appearance - tracks.appearance),
             ]
-            posterior_drive = self.posterior.lstm.steady(as_cells(*known, *news))
+            posterior_drive = self.posterior.lstm.steady(as_cells(*known, *measured))
             use_posterior = tf.repeat(use_posterior, self._z_shape[0])
         prior_drive = self.prior.lstm.steady(as_cells(*known))
         draw = super().draw(None, as_cells(noise), prior_drive, posterior_drive, use_posterior)

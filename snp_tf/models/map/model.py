@@ -1,0 +1,70 @@
+"""Builds the TGQN and GQN of the map design."""
+
+from snp_tf.layers import sums
+from snp_tf.layers.cameras import Camera, Crop, Pinhole, Ring
+from snp_tf.layers.clocks import NoClock
+from snp_tf.layers.conv_draw import ConvDraw
+from snp_tf.models import scenes
+from snp_tf.models.map.config import MapConfig
+from snp_tf.models.map.guesses import GuessingProcess, GuessingRenderer
+from snp_tf.models.map.layers import MapEncoder, MapRenderer, SlidingMap
+from snp_tf.process import Process
+
+
+def build(config: MapConfig) -> Process:
+    if config.model == "gqn":
+        return scenes.gqn(
+            config,
+            lambda time_size: _encoder(config, time_size),
+            lambda time_size: _renderer(config, time_size, h_depth=0),
+        )
+    side, h_depth = config.map_size, config.transition_depth
+    code_and_action = config.tower_depth + config.action_size
+    return (GuessingProcess if config.guesses else Process)(
+        NoClock(),
+        _encoder(config, 0),
+        SlidingMap(side, config.tower_depth, config.action_size, config.z_depth, h_depth),
+        sums.this_step,
+        ConvDraw(side, code_and_action, code_and_action, h_depth, **scenes.draw_sizes(config)),
+        _renderer(config, 0, h_depth),
+        action_sizes=scenes.action_sizes(config),
+    )
+
+
+def camera(config: MapConfig) -> Camera:
+    if config.camera == "crop":
+        return Crop(config.crop_share)
+    if config.camera == "pinhole":
+        return Pinhole(config.map_reach, config.map_height, config.in_scene)
+    return Ring(
+        config.map_reach,
+        config.map_height,
+        radius=config.ring_radius,
+        elevation=config.ring_height,
+        pitch=config.ring_pitch,
+        field_of_view=config.ring_field_of_view,
+    )
+
+
+def _encoder(config: MapConfig, time_size: int) -> MapEncoder:
+    return MapEncoder(
+        camera(config),
+        config.image_size,
+        config.map_size,
+        config.tower_depth,
+        time_size=time_size,
+        background=config.background,
+    )
+
+
+def _renderer(config: MapConfig, time_size: int, h_depth: int) -> MapRenderer:
+    return (GuessingRenderer if config.guesses else MapRenderer)(
+        camera(config),
+        config.image_size,
+        config.map_size,
+        h_depth,
+        config.z_depth,
+        config.renderer_depth,
+        time_size=time_size,
+        pixels=scenes.pixels(config),
+    )
