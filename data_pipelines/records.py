@@ -4,7 +4,9 @@ Records are compressed one by one, not as a file. So they can be shuffled and sk
 and their checksums can be verified without inflating them. A ragged set's records hold no padding.
 """
 
-from collections.abc import Mapping
+import contextlib
+import zlib
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import tensorflow as tf
@@ -26,12 +28,42 @@ def assemble(features: Mapping[str, bytes]) -> bytes:
     return example.SerializeToString(deterministic=True)
 
 
-def decode(records: tf.Tensor, fields: Mapping[str, Field]) -> dict[str, tf.Tensor]:
+def inflate(packed: tf.Tensor, limit: int) -> tf.Tensor:
+    """TensorFlow's inflation has no limit, so only what is too long to start with is refused."""
+    # Deflate makes nothing longer by more than an eighth and a header.
+    fits = tf.cast(tf.strings.length(packed), tf.int64) <= limit + limit // 8 + 1024
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(fits), ["sizes"])]):
+        return tf.io.decode_compressed(packed, "ZLIB")
+
+
+def inflate_within(packed: tf.Tensor, limit: int) -> tf.Tensor:
+    """Stops at `limit` bytes, and fails if there are more. It runs in Python."""
+
+    def inflate_one(content: bytes) -> bytes | None:
+        stream = zlib.decompressobj()
+        with contextlib.suppress(zlib.error):
+            raw = stream.decompress(content, limit + 1)
+            return raw if stream.eof and len(raw) <= limit else None
+        return None
+
+    def inflate_all(contents: np.ndarray) -> tuple[np.ndarray, bool]:
+        raws = [inflate_one(content) for content in contents]
+        return np.array([raw or b"" for raw in raws], object), None not in raws
+
+    raw, whole = tf.numpy_function(inflate_all, [tf.reshape(packed, [-1])], [tf.string, tf.bool])
+    with tf.control_dependencies([tf.debugging.Assert(whole, ["sizes"])]):
+        return tf.reshape(raw, tf.shape(packed))
+
+
+def decode(
+    records: tf.Tensor,
+    fields: Mapping[str, Field],
+    inflate: Callable[[tf.Tensor, int], tf.Tensor] = inflate,
+) -> Arrays:
     """One record, or a batch of them. Padding is zero, and its steps have a `count` of -1."""
     features = {name: tf.io.FixedLenFeature([], tf.string) for name in fields}
     packed = tf.io.parse_example(records, features)
-
-    raw = {name: tf.io.decode_compressed(packed[name], "ZLIB") for name in fields}
+    raw = {name: inflate(packed[name], field.bytes) for name, field in fields.items()}
 
     def unpack(name: str, field: Field) -> tf.Tensor:
         shape = tf.concat([tf.shape(records), field.shape], 0)

@@ -1,6 +1,8 @@
-"""Writes each episode of a set as OUTPUT/<split>/<number>.npz, which import_scenes reads back.
+"""Writes each episode of a set as OUTPUT/<split>/<number>.npz.
 
-python -m data_pipelines.to_npz --data=DATA --output=OUTPUT
+    python -m data_pipelines.to_npz --data=DATA --output=OUTPUT
+
+If y holds pictures, import_scenes reads the files back.
 """
 
 import dataclasses
@@ -9,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from snp_cli.command import Command
-from snp_tf.support.files import new_folder
+from snp_tf.support.files import check_unused, new_folder
 from snp_tf.support.settings import Settings, setting
 from snp_tf.support.storage import naming
 
@@ -26,6 +28,7 @@ def convert(given: dict[str, Any]) -> None:
     from data_pipelines.worlds import SPLITS
 
     options = Options.pick(given)
+    check_unused(options.output)
     data = open_set(options.data)
     data.verify(decode_all=True)
     notes: dict[str, Any] = {
@@ -37,6 +40,11 @@ def convert(given: dict[str, Any]) -> None:
             for index, arrays in enumerate(stored_episodes(data, split).as_numpy_iterator()):
                 np.savez_compressed(draft / split / f"{index:07}.npz", **_trimmed(arrays) | notes)
     print(f"{options.output} holds {data.manifest.summary()}.")
+    print(f"Each file has the arrays {', '.join([*data.manifest.fields, *notes])}.")
+    if data.manifest.ragged:
+        print("Only the first count[t] views of step t are real, and the others are zero.")
+    left_out = ["source", *(name for name in data.manifest.model if name not in notes)]
+    print(f"Left out, from the manifest: {', '.join(left_out)}.")
 
 
 def _trimmed(arrays: dict[str, np.ndarray]) -> dict[str, Any]:

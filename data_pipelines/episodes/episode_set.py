@@ -1,5 +1,6 @@
 """A folder of episodes: TFRecord shards and their manifest."""
 
+import re
 from collections.abc import Callable, Iterable
 
 import tensorflow as tf
@@ -12,6 +13,7 @@ from snp_tf.support.storage import Location, PathLike, naming
 # The manifest goes by this name until every shard is written.
 UNFINISHED = "unfinished.json"
 _BYTES_AT_ONCE = 2**24
+_SHARD_NAME = re.compile(r"(train|test)-\d+\.tfrecord")
 
 
 class EpisodeSet:
@@ -28,11 +30,15 @@ class EpisodeSet:
 
     def verify(self, decode_all: bool = False, shards: Iterable[Shard] | None = None) -> None:
         """Checks every record's checksum and each shard's count, and decodes its first record."""
-        at_once = max(1, _BYTES_AT_ONCE // self.manifest.episode_bytes)
+        self._refuse_unlisted_shards()
+        fields, at_once = (
+            self.manifest.fields,
+            max(1, _BYTES_AT_ONCE // self.manifest.episode_bytes),
+        )
 
         def count_batch(index: tf.Tensor, batch: tf.Tensor) -> tuple[tf.Tensor, dict]:
             wanted = batch if decode_all else batch[: tf.cast(index == 0, tf.int32)]
-            return tf.size(batch), records.decode(wanted, self.manifest.fields)
+            return tf.size(batch), records.decode(wanted, fields, records.inflate_within)
 
         @tf.function(autograph=False)
         def count_records(path: tf.Tensor) -> tf.Tensor:
@@ -42,6 +48,14 @@ class EpisodeSet:
         stored = self.stored_shards()
         for shard in stored if shards is None else sorted({*stored} & {*shards}):
             self._verify(shard, count_records)
+
+    def _refuse_unlisted_shards(self) -> None:
+        found = set(filter(_SHARD_NAME.fullmatch, self.folder.names()))
+        if unlisted := found - {shard.file for shard in self.manifest.shards}:
+            raise UserError(
+                f"The shard {self.folder / min(unlisted)} is not in {FILE_NAME}. Restore the "
+                "manifest, or move the shard away if it does not belong."
+            )
 
     def _verify(self, shard: Shard, count_records: Callable[[tf.Tensor], tf.Tensor]) -> None:
         path, cure = self.folder / shard.file, "Restore it, or generate the set again."

@@ -120,9 +120,14 @@ class GeneratedSet(EpisodeSet):
                     file.write(record)
 
     def _refuse_other_episodes(self) -> None:
-        paths = [path for name in (FILE_NAME, UNFINISHED) if (path := self.folder / name).exists()]
+        paths = [path for name in (UNFINISHED, FILE_NAME) if (path := self.folder / name).exists()]
         if not paths and any(name.endswith(".tfrecord") for name in self.folder.names()):
             raise UserError(f"{self.folder} holds shards but no {FILE_NAME}. Choose a new folder.")
-        if paths and (found := Manifest.read(paths[0])) != self.manifest:
-            changes = describe_changes(found.source, self.manifest.source) or "other shards"
-            raise UserError(f"{self.folder} holds episodes with {changes}. Choose a new folder.")
+        for path in paths:
+            # Another machine may finish the set just now, and remove the unfinished manifest.
+            with contextlib.suppress(Missing):
+                if (found := Manifest.read(path)) != self.manifest:
+                    changes = describe_changes(found.source, self.manifest.source) or "other shards"
+                    raise UserError(
+                        f"{self.folder} holds episodes with {changes}. Choose a new folder."
+                    )

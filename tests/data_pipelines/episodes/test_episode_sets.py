@@ -1,22 +1,26 @@
 """Generating, storing and verifying episodes."""
 
+import functools
 import json
 import shutil
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
 
-from data_pipelines import describe, generate
+from data_pipelines import describe, generate, records, to_npz
 from data_pipelines.episodes import generation
 from data_pipelines.episodes.episode_set import open_set
 from data_pipelines.episodes.generation import GeneratedSet
+from data_pipelines.episodes.manifest import Field
 from data_pipelines.episodes.reader import stored_episodes
 from data_pipelines.worlds import WorldSettings
 from data_pipelines.worlds.base import World
 from data_pipelines.worlds.color_shapes import ColorShapes
+from data_pipelines.writer import write_episodes
 from tests.helpers import assert_refused, snapshot
 from trainers import tgqn
 
@@ -118,9 +122,9 @@ def flip_a_bit(path):
 
 
 def rewrite(path, change):
-    records = change(list(tf.data.TFRecordDataset(path).as_numpy_iterator()))
+    changed = change(list(tf.data.TFRecordDataset(path).as_numpy_iterator()))
     with tf.io.TFRecordWriter(str(path)) as writer:
-        for record in records:
+        for record in changed:
             writer.write(record)
 
 
@@ -149,7 +153,7 @@ def test_a_bad_shard_is_named_before_anything_is_written(data, tmp_path, damage,
 
 
 def test_describe_decodes_every_record(data):
-    rewrite(data / SHARD, lambda records: [*records[:3], b"intact, but no episode"])
+    rewrite(data / SHARD, lambda all: [*all[:3], b"intact, but no episode"])
     assert_refused(describe.main, [f"--data={data}"], SHARD, data)
 
 
@@ -169,3 +173,75 @@ def test_a_bad_manifest_is_refused(data, old, new, cause):
     path = data / "manifest.json"
     path.write_text(path.read_text().replace(old, new))
     assert_refused(describe.main, [f"--data={data}"], cause, data)
+
+
+def test_a_manifest_that_has_lost_a_shards_entry_is_refused(data, tmp_path):
+    manifest = json.loads((data / "manifest.json").read_text())
+    del manifest["shards"][1]
+    (data / "manifest.json").write_text(json.dumps(manifest))
+    cause = f"{SHARD} is not in manifest.json"
+    assert_refused(describe.main, [f"--data={data}"], cause, tmp_path)
+    assert_refused(to_npz.main, [f"--data={data}", f"--output={tmp_path / 'npz'}"], cause, tmp_path)
+
+
+def peak_memory_of(work):
+    """In bytes, above what the process held before."""
+    # Linux resets its record of the peak.
+    Path("/proc/self/clear_refs").write_text("5")
+
+    def peak():
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+    before = peak()
+    work()
+    return peak() - before
+
+
+@pytest.mark.parametrize("room", [2**7, 2**18], ids=["small episodes", "large episodes"])
+def test_a_record_that_inflates_hugely_is_refused_without_inflating_it(room, tmp_path):
+    with write_episodes(folder := tmp_path / "set") as writer:
+        writer.add([[[0.0]]], np.zeros((1, 1, room)))
+    # After a full flush, deflate's blocks stand alone, so one block can be repeated.
+    stream, zeros = zlib.compressobj(), bytes(2**22)
+    first, more = (stream.compress(zeros) + stream.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
+
+    def swell(stored):
+        example = tf.train.Example.FromString(stored[0])
+        example.features.feature["y"].bytes_list.value[0] = first + 199 * more
+        return [example.SerializeToString()]
+
+    rewrite(folder / "train-00000.tfrecord", swell)
+    cause = "does not hold the manifest's shapes"
+    refuse = functools.partial(assert_refused, describe.main, [f"--data={folder}"], cause, folder)
+    assert peak_memory_of(refuse) < 200e6
+
+
+def test_training_does_not_inflate_a_record_that_is_too_long_for_its_shapes():
+    record = records.encode({"y": np.random.default_rng(0).random(10**4)})
+    with pytest.raises(tf.errors.InvalidArgumentError, match="sizes"):
+        records.decode(tf.constant(record), {"y": Field((8,), "float32")})
+
+
+def test_describe_replaces_no_picture_of_the_users(data, tmp_path, capsys):
+    flags = [f"--data={data}", f"--sheet={tmp_path / 'sheet.png'}"]
+    describe.main(flags)
+    describe.main(flags)
+    for path in (tmp_path / "sheet.png", data / "contact_sheet.png"):
+        path.write_bytes(b"the user's own")
+    assert_refused(describe.main, flags, "exists already", tmp_path)
+    before = snapshot(tmp_path)
+    describe.main([f"--data={data}"])
+    assert snapshot(tmp_path) == before
+    assert "Did not draw contact_sheet.png" in capsys.readouterr().out
+
+
+def test_commands_leave_a_users_files_as_they_are(tmp_path):
+    (folder := tmp_path / "mine").mkdir()
+    for name in ("paper.draft", "notes.txt"):
+        (folder / name).write_text(name)
+    before, flags = snapshot(folder), [*FLAGS, f"--output={folder}"]
+    generate.main(flags)
+    assert before.items() < snapshot(folder).items()
+    (folder / "unfinished.json").write_text('{"to do": []}')
+    assert_refused(generate.main, flags, "unfinished.json", folder)
+    assert_refused(to_npz.main, [f"--data={folder}", f"--output={folder}"], "not empty", folder)

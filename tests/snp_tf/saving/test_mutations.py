@@ -166,12 +166,10 @@ def test_mutated_records_under_valid_checksums(stored, data, name):
 @settings(max_examples=80)
 @given(data=st.data(), name=SETS)
 def test_mutated_manifests(stored, data, name):
-    """One that has lost a shard's entry is a true manifest of the other shards."""
     folder, path = stored / name, stored / name / "manifest.json"
     content = data.draw(mutated_json(path.read_bytes()) | mutated_bytes(path.read_bytes()))
     expected = original(episodes, folder)
-    found = loaded_or_none(episodes, folder, path, content) or {}
-    assert all(found[split] == expected[split] for split in found)
+    assert loaded_or_none(episodes, folder, path, content) in (None, expected)
 
 
 @settings(max_examples=80)
