@@ -11,37 +11,77 @@ from snp_tf.support.frames import AXES, as_text
 # model's units. They suit the map of the `imported` preset.
 _HALF_VIEW, _CENTRE_HEIGHT = 2.2, 0.55
 _TOLERANCE = 0.01
+# As a share of the side. A 5:4 photo that is taken for a square has its middle 0.125 off.
+_OFF_CENTRE = 0.1
 
 
-def viewpoints(poses: Any, intrinsics: Any, image_size: int) -> np.ndarray:
-    """Camera-to-world matrices [..., 3 or 4, 4] and K [..., 3, 3] in pixels -> x [..., 16]."""
-    poses = rigid(poses)
-    lens = np.asarray(intrinsics, float)[..., [0, 1, 0, 1], [0, 1, 2, 2]] / image_size
-    lens = np.broadcast_to(lens, (*poses.shape[:-2], 4))
+def viewpoints(poses: Any, intrinsics: Any, image_size: int | tuple[int, int]) -> np.ndarray:
+    """Camera-to-world matrices [..., 3 or 4, 4] and K [..., 3, 3] in pixels -> x [..., 16].
+
+    `image_size` is the (width, height) of the photos that K is for, or the side of square ones.
+    x describes their central square, which is what `data_pipelines.photos.prepare_view` keeps.
+    """
+    lens, size = pinhole(intrinsics), _as_floats(image_size)
+    if size.shape not in [(), (2,)] or not (size > 0).all():
+        raise UserError(f"image_size must be (width, height) or a side, not {image_size!r}.")
+    if not size.ndim and (abs(lens[..., 2:] / size - 0.5) > _OFF_CENTRE).any():
+        raise UserError(
+            f"The principal point of K is far from the middle of a square of {image_size} pixels. "
+            "Give the photo's (width, height) as image_size."
+        )
+    return square_viewpoints(rigid(poses), lens, np.resize(size, 2))
+
+
+def square_viewpoints(poses: np.ndarray, lens: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Checked poses [..., 3, 4], (fx, fy, cx, cy) [..., 4] and (width, height) -> x [..., 16]."""
+    side = size.min()
+    lens = np.broadcast_to((lens - [0, 0, *(size - side) / 2]) / side, (*poses.shape[:-2], 4))
     return np.concatenate([poses.reshape(*poses.shape[:-2], 12), lens], -1).astype(np.float32)
 
 
+def pinhole(intrinsics: Any, name: str = "K") -> np.ndarray:
+    """Intrinsic matrices [..., 3, 3] -> (fx, fy, cx, cy) [..., 4]."""
+    matrix = _as_floats(intrinsics)
+    if matrix.shape[-2:] != (3, 3) or not np.isfinite(matrix).all():
+        raise UserError(f"{name} is not a 3 x 3 matrix of finite numbers.")
+    lens = matrix[..., [0, 1, 0, 1], [0, 1, 2, 2]]
+    if (abs(matrix[..., 2, :] - [0, 0, 1]) > _TOLERANCE).any():
+        fault = "its last row is not 0 0 1. Is it transposed?"
+    elif (lens[..., :2] <= 0).any():
+        fault = "its focal lengths are not positive."
+    elif (abs(matrix[..., [0, 1], [1, 0]]) > _TOLERANCE * lens[..., :2]).any():
+        fault = "it has a skew."
+    else:
+        return lens
+    raise UserError(f"{name} is no pinhole camera's matrix: {fault}")
+
+
 def rigid(poses: Any, name: str = "A pose") -> np.ndarray:
-    """The top three rows of matrices [..., 3 or 4, 4] that only turn and move."""
-    try:
-        poses = np.asarray(poses, float)
-    except (ValueError, TypeError):
-        poses = np.zeros(0)
+    """The top three rows of matrices [..., 3 or 4, 4] that only rotate and translate."""
+    poses = _as_floats(poses)
     if poses.shape[-2:] not in [(3, 4), (4, 4)] or not (abs(poses) < 1e30).all():
         raise UserError(f"{name} is not a 3 x 4 or 4 x 4 matrix of finite numbers.")
-    turn = poses[..., :3, :3]
+    rotation = poses[..., :3, :3]
     if (abs(poses[..., 3:, :] - [0, 0, 0, 1]) > _TOLERANCE).any():
         fault = "its last row is not 0 0 0 1. Is it transposed?"
-    elif (abs(turn @ turn.swapaxes(-1, -2) - np.eye(3)) > _TOLERANCE).any():
+    elif (abs(rotation @ rotation.swapaxes(-1, -2) - np.eye(3)) > _TOLERANCE).any():
         fault = "it scales or shears."
-    elif (np.linalg.det(turn) < 0).any():
+    elif (np.linalg.det(rotation) < 0).any():
         fault = "it mirrors. Is the world left-handed?"
     else:
         return poses[..., :3, :]
     raise UserError(f"{name} is no rigid pose: {fault}")
 
 
-class Survey:
+def _as_floats(values: Any) -> np.ndarray:
+    """Masked entries become NaN, and what is no array of numbers becomes an empty one."""
+    try:
+        return np.ma.asarray(values, float).filled(np.nan)
+    except (ValueError, TypeError, OverflowError):
+        return np.zeros(0)
+
+
+class SceneFrameEstimator:
     """Running sums over cameras, which give the scene's centre, size and upward direction."""
 
     def __init__(self, camera_axes: str) -> None:
@@ -58,13 +98,13 @@ class Survey:
         right, down, forward = (poses[..., :3] * AXES[self.camera_axes]).transpose(2, 0, 1)
         # Measured from the first camera, so that far-off coordinates do not cancel.
         self._first = poses[0, :, 3] if self._first is None else self._first
-        place = poses[..., 3] - self._first
-        depth = np.sum(place * forward, 1, keepdims=True)
+        position = poses[..., 3] - self._first
+        depth = np.sum(position * forward, 1, keepdims=True)
         terms = {
-            "place": place.sum(0),
-            "square": np.sum(place**2),
+            "position": position.sum(0),
+            "square": np.sum(position**2),
             "depth": depth.sum(),
-            "across": (place - depth * forward).sum(0),
+            "across": (position - depth * forward).sum(0),
             "forward": forward.sum(0),
             "forwards": forward.T @ forward,
             "rights": right.T @ right,
@@ -77,37 +117,39 @@ class Survey:
     def settings(self) -> dict[str, str]:
         """The model's `camera_axes` and `scene_frame`."""
         mean = {name: total / self._count for name, total in self._sums.items()}
-        centre, distance = self._meeting(mean)
+        centre, distance = self._convergence(mean)
         if distance <= 0:
             # The cameras look outwards or all one way, so only their spread gives a size.
-            distance = 3 * np.sqrt(max(0, mean["square"] - mean["place"] @ mean["place"])) or 1.0
-            centre = mean["place"] + distance * mean["forward"]
-        turn, scale = _upright(mean), _HALF_VIEW / (distance * mean["half_view"])
-        origin = self._first + centre - turn[2] * _CENTRE_HEIGHT / scale
+            distance = (
+                3 * np.sqrt(max(0, mean["square"] - mean["position"] @ mean["position"])) or 1.0
+            )
+            centre = mean["position"] + distance * mean["forward"]
+        rotation, scale = _upright_rotation(mean), _HALF_VIEW / (distance * mean["half_view"])
+        origin = self._first + centre - rotation[2] * _CENTRE_HEIGHT / scale
         if abs(origin).max() * scale > 1e5:
             raise UserError(
                 "The cameras are too far from (0, 0, 0) for 32-bit numbers to tell them apart. "
                 f"Subtract {np.round(origin).tolist()} from every position."
             )
-        frame = as_text([*origin, scale, *turn.ravel()])
+        frame = as_text([*origin, scale, *rotation.ravel()])
         return {"camera_axes": self.camera_axes, "scene_frame": frame}
 
     def looks_away(self) -> bool:
         """Whether the lines of sight meet behind the cameras, as under the wrong `camera_axes`."""
-        return self._meeting({name: s / self._count for name, s in self._sums.items()})[1] < 0
+        return self._convergence({name: s / self._count for name, s in self._sums.items()})[1] < 0
 
-    def _meeting(self, mean: dict[str, Any]) -> tuple[np.ndarray, float]:
+    def _convergence(self, mean: dict[str, Any]) -> tuple[np.ndarray, float]:
         """The point nearest to all lines of sight, and its mean depth: 0 if they are parallel."""
         system = np.eye(3) - mean["forwards"]
         if np.linalg.eigvalsh(system)[0] < 2e-3:
-            return mean["place"], 0.0
+            return mean["position"], 0.0
         centre = np.linalg.solve(system, mean["across"])
         depth = float(centre @ mean["forward"] - mean["depth"])
         return centre, depth if depth**2 > 1e-6 * mean["square"] + 1e-30 else 0.0
 
 
-def _upright(mean: dict[str, Any]) -> np.ndarray:
-    """A rotation whose last row is up: square to the cameras' rights, and against their downs."""
+def _upright_rotation(mean: dict[str, Any]) -> np.ndarray:
+    """A rotation whose last row is up: normal to the cameras' right axes, against their down."""
     up = -np.linalg.solve(mean["rights"] + 0.01 * np.eye(3), mean["down"])
     up = up / np.linalg.norm(up) if up.any() else np.eye(3)[2]
     nearest = int(abs(up).argmax())

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,8 +13,8 @@ import tensorflow as tf
 
 from data_pipelines import records
 from data_pipelines.episodes.manifest import FILE_NAME, Field, Manifest, Shard
-from data_pipelines.episodes.packing import Packed, pack
-from data_pipelines.poses import Survey
+from data_pipelines.episodes.packing import Packed, check_rounding, pack
+from data_pipelines.poses import SceneFrameEstimator
 from data_pipelines.worlds import SPLITS
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import new_folder
@@ -23,6 +24,8 @@ from snp_tf.support.storage import naming
 # Training shuffles one shard at a time, in memory.
 _SHARD_BYTES = 2**25
 HELD_OUT_EVERY = 10
+# Rounding is checked after so many episodes as well as at the end, so that a long job fails early.
+_EARLY_CHECK = 100
 
 
 @contextlib.contextmanager
@@ -35,9 +38,13 @@ def write_episodes(
         camera_axes: "opencv" or "opengl", if x comes from `data_pipelines.poses.viewpoints`.
         source: notes for the manifest on how the episodes were made.
     """
+    try:
+        notes = json.loads(json.dumps(dict(source or {})))
+    except (TypeError, ValueError) as error:
+        raise UserError(f"source must hold only what JSON can: {error}") from error
     with new_folder(folder) as draft, contextlib.ExitStack() as files:
         yield (writer := EpisodeWriter(draft, camera_axes, files))
-        dataclasses.replace(writer.manifest(), source=dict(source or {})).write(draft / FILE_NAME)
+        dataclasses.replace(writer.manifest(), source=notes).write(draft / FILE_NAME)
 
 
 def usual_split(index: int) -> str:
@@ -47,21 +54,24 @@ def usual_split(index: int) -> str:
 
 class EpisodeWriter:
     def __init__(self, folder: Path, camera_axes: str, files: contextlib.ExitStack) -> None:
-        self._folder, self.survey = folder, Survey(camera_axes) if camera_axes else None
+        self._folder = folder
+        self.scene_frame = SceneFrameEstimator(camera_axes) if camera_axes else None
         self._closers = {split: files.enter_context(contextlib.ExitStack()) for split in SPLITS}
         self._files: dict[str, tf.io.TFRecordWriter] = {}
         self._counts: dict[str, list[int]] = {split: [] for split in SPLITS}
         self._room = dict.fromkeys(SPLITS, 0)
         self._fields: dict[str, Field] = {}
         self._largest_action = np.zeros(1)
+        self._rounding: dict[str, np.ndarray] = {}
+        self._episodes = 0
 
     def add(self, x: Any, y: Any, action: Any = None, split: str = "") -> None:
         """One episode: x [T][V, Dx], y [T][V, Dy] or uint8 [T][V, H, W, 3], and action [T, A].
 
         T and V may vary. `split` is "train" or "test"; by default a tenth are held out.
+        In a NumPy masked array, a view whose y is masked is missing, and is left out.
         """
-        index = sum(map(sum, self._counts.values()))
-        self.add_packed(pack(x, y, action), split or usual_split(index))
+        self.add_packed(pack(x, y, action), split or usual_split(self._episodes))
 
     def add_packed(self, episode: Packed, split: str) -> None:
         if split not in SPLITS:
@@ -70,8 +80,8 @@ class EpisodeWriter:
         # A manifest refuses sizes that are past the limit.
         Manifest(fields, (), {})
         if split == "train":
-            if self.survey:
-                self.survey.add(episode.x)
+            if self.scene_frame:
+                self.scene_frame.add(episode.x)
             self._largest_action = np.maximum(self._largest_action, abs(episode.action).max(0))
         self._fields, counts = fields, self._counts[split]
         if self._room[split] <= 0:
@@ -84,16 +94,21 @@ class EpisodeWriter:
             self._files[split].write(record := records.assemble(episode.features))
         self._room[split] -= len(record)
         counts[-1] += 1
+        self._episodes += 1
+        self._rounding |= {n: self._rounding.get(n, 0) + r for n, r in episode.rounding.items()}
+        if self._episodes == _EARLY_CHECK:
+            check_rounding(self._rounding)
 
     def manifest(self) -> Manifest:
         if not self._counts["train"]:
             raise UserError("There is no training episode to write.")
+        check_rounding(self._rounding)
         shards = tuple(
             Shard(_name(split, index), split, count)
             for split, counts in self._counts.items()
             for index, count in enumerate(counts)
         )
-        model = self.survey.settings() if self.survey else {}
+        model = self.scene_frame.settings() if self.scene_frame else {}
         if self._fields["y"].dtype == "uint8" and self._fields["action"].bytes:
             model["action_sizes"] = as_text(size or 1 for size in self._largest_action)
         return Manifest(self._fields, shards, {}, model)

@@ -8,14 +8,28 @@ import numpy as np
 from data_pipelines.episodes.manifest import Field
 from snp_tf.support.errors import UserError
 
+# The largest rounding error that is accepted, as a share of a column's standard deviation.
+_MOST_ROUNDING = 0.01
+# A column that varies by less than this share of its size is a constant with float64's noise on it.
+_NOISE = 1e-13
+
 
 class Packed(NamedTuple):
-    """Compressed arrays by name, the `fields` that would hold them padded, and x and action."""
+    """An episode that is ready to be written.
+
+    Attributes:
+        features: compressed arrays by name.
+        fields: the shapes that would hold them padded.
+        x, action: [P, Dx] for all P views, and [T, A].
+        rounding: for each float array [3, D]: every column's largest error in float32, its standard
+            deviation, and its largest magnitude.
+    """
 
     features: dict[str, bytes]
     fields: dict[str, Field]
     x: np.ndarray
     action: np.ndarray
+    rounding: dict[str, np.ndarray]
 
 
 def compress(array: np.ndarray) -> bytes:
@@ -24,28 +38,72 @@ def compress(array: np.ndarray) -> bytes:
 
 def pack(x: Any, y: Any, action: Any = None) -> Packed:
     """x and y have one set of views for each step, which may be empty, and `action` is [T, A]."""
-    count = np.array([len(views) for views in x], np.int32)
-    if count.tolist() != [len(views) for views in y] or not count.any():
-        raise UserError("x and y must have the same steps and views, and at least one view.")
-    try:
-        x, y = (np.concatenate([views for views in sets if len(views)]) for sets in (x, y))
-        action = np.zeros((len(count), 0)) if action is None else action
-        x, action = np.asarray(x, np.float32), np.asarray(action, np.float32)
-        y = y if y.ndim == 4 else y.astype(np.float32)
-    except ValueError as error:
-        raise UserError("x, y and action must hold numbers, in one shape throughout.") from error
+    x, y, count = _views(x, y)
+    action = _numbers("action", [np.zeros((len(count), 0)) if action is None else action])
     pictures = y.ndim == 4 and y.shape[3] == 3 and y.dtype == np.uint8
-    if x.ndim != 2 or not (pictures or y.ndim == 2):
+    if x.ndim != 2 or not (pictures or y.ndim == 2) or not x.size * y.size:
         raise UserError("A view's x must be a vector, and its y a vector or uint8 [H, W, 3].")
     if action.ndim != 2 or len(action) != len(count):
         raise UserError(f"action must be [T, A] for T = {len(count)}, not {list(action.shape)}.")
-    arrays = {"x": x, "y": y, "action": action, "count": count}
+    arrays, rounding = {"x": x, "y": y, "action": action}, {}
     for name, array in arrays.items():
-        if array.dtype == np.float32 and not np.isfinite(array).all():
-            raise UserError(f"{name} holds NaN or infinity.")
+        if np.ma.is_masked(array):
+            raise UserError(f"{name} has masked values. Only a view's whole y may be masked.")
+        arrays[name] = np.asarray(array)
+        if array.ndim == 2:
+            arrays[name], rounding[name] = _to_float32(name, arrays[name].astype(float))
+    arrays["count"] = count
     slots = (len(count), int(count.max()))
     fields = {
         name: Field((*slots, *a.shape[1:]) if name in ("x", "y") else a.shape, a.dtype.name)
         for name, a in arrays.items()
     }
-    return Packed({name: compress(array) for name, array in arrays.items()}, fields, x, action)
+    features = {name: compress(array) for name, array in arrays.items()}
+    return Packed(features, fields, arrays["x"], arrays["action"], rounding)
+
+
+def check_rounding(totals: dict[str, np.ndarray]) -> None:
+    """Refuses a column whose variation float32 would lose, given sums of `Packed.rounding`."""
+    for name, (error, spread, size) in totals.items():
+        if (lost := (error > _MOST_ROUNDING * spread) & (spread > _NOISE * size)).any():
+            raise UserError(
+                f"Column {lost.argmax()} of {name} varies too little beside its size for 32-bit "
+                "numbers, in which episodes are stored. Subtract a typical value from it."
+            )
+
+
+def _views(x: Any, y: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The x and y of all P views whose y is not masked, [P, ...], and their count at each step."""
+    try:
+        count, other = ([len(views) for views in sets] for sets in (x, y))
+    except TypeError as error:
+        raise UserError("x and y must each have a list of views for every step.") from error
+    if count != other or not any(count):
+        raise UserError("x and y must have the same steps and views, and at least one view.")
+    x, y = _numbers("x", x), _numbers("y", y)
+    step = np.repeat(np.arange(len(count)), count)
+    if np.ma.is_masked(y):
+        if not (seen := ~y.mask.reshape(len(y), -1).all(1)).any():
+            raise UserError("Every y of an episode is masked.")
+        x, y, step = x[seen], y[seen], step[seen]
+    return x, y, np.bincount(step, minlength=len(count)).astype(np.int32)
+
+
+def _numbers(name: str, parts: Any) -> np.ndarray:
+    """The parts one after another, with their masks."""
+    try:
+        array = np.ma.concatenate([np.ma.asarray(part) for part in parts if len(part)])
+        array = array.astype(float) if array.dtype == object else array
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{name} must hold numbers, in one shape throughout.") from error
+    if array.dtype.kind not in "biuf":
+        raise UserError(f"{name} must hold real numbers, not {array.dtype}.")
+    return array
+
+
+def _to_float32(name: str, exact: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[P, D] -> the same in float32, and its `Packed.rounding`."""
+    if not (abs(exact) <= np.finfo(np.float32).max).all():
+        raise UserError(f"{name} holds NaN, infinity or a number too large for 32 bits.")
+    rounded = exact.astype(np.float32)
+    return rounded, np.stack([abs(exact - rounded).max(0), exact.std(0), abs(exact).max(0)])

@@ -7,90 +7,120 @@ from pathlib import Path
 
 import numpy as np
 
-from data_pipelines.importing.recordings import Frame, Lens, Recording, note_action
+from data_pipelines.importing.recordings import (
+    Frame,
+    Recording,
+    add_action,
+    complete_lens,
+    split_given,
+)
 from data_pipelines.importing.settings import ImportSettings
-from data_pipelines.poses import rigid
+from data_pipelines.importing.summary import Summary
+from data_pipelines.photos import Lens
 from snp_tf.support.errors import UserError
 
 MOST_BYTES = 4 * 10**9
-_OTHER_NAMES = {"y": "images", "pose": "poses", "action": "actions"}
+_OTHER_NAMES = {"y": "images", "pose": "poses", "action": "actions", "k": "intrinsics"}
 
 
-def read(file: Path, settings: ImportSettings) -> Iterator[Recording]:
-    arrays = _load(file)
+def read(file: Path, settings: ImportSettings, summary: Summary) -> Iterator[Recording]:
+    arrays = _load(file, summary)
     images = arrays.get("images", np.zeros(0))
     if images.ndim not in (4, 5, 6) or images.shape[-1] not in (3, 4) or not images.size:
         raise UserError(
             f"{file} needs images [episodes, steps, views, H, W, 3 or 4], or fewer axes."
         )
-    slots = images.shape[:-3]
-    full = (1,) * (3 - len(slots)) + slots
+    given = images.shape[:-3]
+    full = (1,) * (3 - len(given)) + given
+    axes_named = ", ".join(["episodes", "steps", "views"][-len(given) :])
+    summary.understood.name("Axes of images", [f"[{axes_named}, height, width, channels]"])
 
-    def spread(name: str, axes: int, item: int, shared: bool = False) -> np.ndarray:
-        """With the first `axes` of the images' axes, and `item` more. One value may be `shared`."""
-        array, leading = arrays[name], slots[: max(0, len(slots) - 3 + axes)]
+    def expanded(name: str, axes: int, item: int, shared: bool = False) -> np.ndarray:
+        """With the first `axes` of [E, T, V], and `item` more axes. One item may be `shared`."""
+        array, leading = arrays[name], given[: max(0, len(given) - 3 + axes)]
+        if array.dtype.kind not in ("U" if name == "split" else "biuf"):
+            raise UserError(f"{name} in {file} cannot be of type {array.dtype}.")
         if shared and array.ndim == item:
             return np.broadcast_to(array, (*full[:axes], *array.shape))
-        if array.shape[: array.ndim - item] != leading or array.dtype.kind not in "biuf":
+        if array.ndim != len(leading) + item or array.shape[: len(leading)] != leading:
             raise UserError(
                 f"{name} in {file} is {list(array.shape)}, and images {list(images.shape)}."
             )
-        return array.reshape(*full[:axes], *array.shape[array.ndim - item :])
+        return array.reshape((*full[:axes], *array.shape[len(leading) :]))
 
-    images = spread("images", 3, 3)
-    count = spread("count", 2, 0) if "count" in arrays else np.full(full[:2], full[2])
-    if "x" in arrays and "camera_axes" in arrays:
-        x = spread("x", 3, 1)
-        poses, lenses = x[..., :12].reshape(*full, 3, 4), x[..., 12:] * images.shape[-2]
-    elif "x" in arrays:
-        poses, lenses = spread("x", 3, 1), None
-    elif "poses" not in arrays:
-        raise UserError(f"{file} has neither poses nor x.")
+    pixels = expanded("images", 3, 3)
+    count = expanded("count", 2, 0) if "count" in arrays else np.full(full[:2], full[2])
+    if not np.isin(count, range(full[2] + 1)).all():
+        raise UserError(f"count in {file} must hold whole numbers from 0 to {full[2]}.")
+    matrices = focals = None
+    if "x" in arrays:
+        cameras = expanded("x", 3, 1)
+        if "camera_axes" in arrays:
+            cameras, matrices = _poses_and_intrinsics(cameras, images.shape[-3:-1], file)
+    elif "poses" in arrays:
+        cameras = expanded("poses", 3, 2)
+        matrices = expanded("intrinsics", 3, 2, True) if "intrinsics" in arrays else None
+        focals = expanded("focal", 3, 0, True) if "focal" in arrays else np.zeros(full)
     else:
-        poses, lenses = spread("poses", 3, 2), np.zeros((*full, 0))
-        if "intrinsics" in arrays:
-            if arrays["intrinsics"].shape[-2:] != (3, 3):
-                raise UserError(f"intrinsics in {file} must be 3 x 3 matrices.")
-            lenses = spread("intrinsics", 3, 2, True)[..., [0, 1, 0, 1], [0, 1, 2, 2]]
-        elif "focal" in arrays:
-            lenses = spread("focal", 3, 0, True)[..., None]
+        raise UserError(f"{file} has neither poses nor x.")
+
+    def frame(at: tuple[int, int, int]) -> Frame:
+        name, lens = f"View {list(at)} of {file}", None
+        if matrices is not None:
+            lens = Lens.from_matrix(matrices[at], f"K of view {list(at)} of {file}")
+        elif focals is not None:
+            lens = Lens((float(focals[at]), 0))
+        lens = lens and complete_lens(lens, name, settings, summary)
+        return Frame(name, at[1], pixels[at].copy(), cameras[at].copy(), lens)
 
     axes = str(arrays.get("camera_axes", "opengl" if "focal" in arrays else "opencv"))
-    for episode in range(full[0]):
-        frames: list[Frame] = []
+    splits = [""] * full[0]
+    if "split" in arrays:
+        splits = [split_given(word, str(file)) for word in expanded("split", 1, 0, True)]
+    for episode in sorted(range(full[0]), key=lambda episode: splits[episode] != "test"):
+        real = np.argwhere(np.arange(full[2]) < count[episode, :, None]).tolist()
         actions: dict[int, np.ndarray] = {}
-        for step, view in np.argwhere(np.arange(full[2]) < count[episode, :, None]).tolist():
-            at, name = (episode, step, view), f"View {[episode, step, view]} of {file}"
-            camera, lens = poses[at], None
-            if lenses is not None:
-                numbers = tuple(lenses[at].tolist())
-                camera = rigid(camera, name)
-                lens = Lens(numbers[:2], centre=numbers[2:]).checked(name, settings.field_of_view)
-            frames.append(Frame(name, step, _as_bytes(images[at], name), camera, lens))
-        for step, action in enumerate(
-            spread("actions", 2, 1)[episode] if "actions" in arrays else []
-        ):
-            note_action(actions, step, action, str(file))
-        yield Recording(frames, actions, "", axes)
+        if "actions" in arrays:
+            for step, action in enumerate(expanded("actions", 2, 1)[episode]):
+                add_action(actions, step, action, str(file))
+        frames = [frame((episode, step, view)) for step, view in real]
+        yield Recording(frames, actions, splits[episode], axes)
 
 
-def _load(file: Path) -> dict[str, np.ndarray]:
+def _load(file: Path, summary: Summary) -> dict[str, np.ndarray]:
+    """The arrays that import uses, under their usual names. The others are never inflated."""
     try:
         with zipfile.ZipFile(file) as archive:
-            if (size := sum(entry.file_size for entry in archive.infolist())) <= MOST_BYTES:
-                with np.load(file, allow_pickle=False) as arrays:
-                    return {
-                        _OTHER_NAMES.get(k.lower(), k.lower()): np.asarray(arrays[k])
-                        for k in arrays
-                    }
+            size = sum(entry.file_size for entry in archive.infolist())
+        if size > MOST_BYTES:
+            raise ValueError(f"it holds {size:,} bytes, and the limit is {MOST_BYTES:,}. Split it.")
+        with np.load(file, allow_pickle=False) as arrays:
+            names = {key: _OTHER_NAMES.get(key.lower(), key.lower()) for key in arrays}
+            wanted = _wanted(set(names.values()))
+            used = {key: name for key, name in names.items() if name in wanted}
+            if twice := [key for key, name in used.items() if [*used.values()].count(name) > 1]:
+                raise ValueError(f"{' and '.join(twice)} stand for the same array. Keep one.")
+            summary.understood.name("Arrays", used)
+            summary.left_out.name("Arrays that import does not use", sorted(names.keys() - used))
+            return {name: np.asarray(arrays[key]) for key, name in used.items()}
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(f"Cannot read {file}: {error}") from error
-    raise UserError(f"{file} holds {size:,} bytes, and the limit is {MOST_BYTES:,}. Split it.")
 
 
-def _as_bytes(pixels: np.ndarray, name: str) -> np.ndarray:
-    if pixels.dtype == np.uint8:
-        return pixels.copy()
-    if pixels.dtype.kind != "f" or not ((pixels > -0.01) & (pixels < 1.01)).all():
-        raise UserError(f"{name} must be uint8, or floats from 0 to 1.")
-    return np.round(255 * pixels.clip(0, 1)).astype(np.uint8)
+def _wanted(names: set[str]) -> set[str]:
+    """x takes the place of poses and a lens, and intrinsics that of focal."""
+    cameras = (
+        {"x"} if "x" in names else {"poses", "intrinsics" if "intrinsics" in names else "focal"}
+    )
+    return {"images", "actions", "count", "split", "camera_axes", *cameras}
+
+
+def _poses_and_intrinsics(
+    x: np.ndarray, size: tuple[int, ...], file: Path
+) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse of `data_pipelines.poses.viewpoints`, for pictures of (height, width) `size`."""
+    if x.shape[-1] != 16 or size[0] != size[1]:
+        raise UserError(f"With camera_axes, {file} needs x of 16 numbers and square images.")
+    intrinsics = np.tile(np.eye(3), (*x.shape[:-1], 1, 1))
+    intrinsics[..., [0, 1, 0, 1], [0, 1, 2, 2]] = x[..., 12:].astype(float) * size[0]
+    return x[..., :12].reshape(*x.shape[:-1], 3, 4), intrinsics

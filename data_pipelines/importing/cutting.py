@@ -2,14 +2,14 @@
 
 import collections
 import itertools
-import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from data_pipelines.importing.recordings import Frame, Recording
+from data_pipelines.importing.summary import Summary
 from data_pipelines.writer import HELD_OUT_EVERY, usual_split
 from snp_tf.support.errors import UserError
 
@@ -23,30 +23,33 @@ class Cut(NamedTuple):
 
 
 class Cutter:
-    """Holds out whole recordings if there are enough, or else stretches of time, or else views.
+    """Unless the input names a test split, it holds out a tenth of the recordings.
 
-    Attributes:
-        shared: how many frames were left out, because their file is in the other split already.
+    If they are too few, it holds out stretches of time, or the views of a still scene.
     """
 
-    def __init__(self, length: int, views: int) -> None:
-        self._length, self._views, self.shared = length, views, 0
-        self._split_of_file: dict[int, str] = {}
+    def __init__(self, length: int, views: int, summary: Summary) -> None:
+        self._length, self._views, self._summary = length, views, summary
+        # By the hash of a picture's path, which takes less memory than the path.
+        self._split_of_picture: dict[int, str] = {}
 
-    def __call__(self, recordings: Iterator[Recording], has_test: bool) -> Iterator[Cut]:
-        """`has_test` tells of a test split that only later recordings may show."""
+    def __call__(self, recordings: Iterator[Recording]) -> Iterator[Cut]:
+        """Any test recordings should come first. Later ones are held out too, on top of a tenth."""
         first = list(itertools.islice(recordings, HELD_OUT_EVERY))
-        has_test = has_test or any(recording.split == "test" for recording in first)
+        has_test = any(recording.split == "test" for recording in first)
         many, alone, turns = len(first) == HELD_OUT_EVERY, len(first) == 1, itertools.count()
         for recording in itertools.chain(first, recordings):
             if has_test or recording.split == "test":
-                split = recording.split or "train"
+                split, rule = recording.split or "train", "what the input names so"
+            elif many:
+                split, rule = usual_split(next(turns)), "every tenth recording"
             else:
-                split = usual_split(next(turns)) if many else ""
+                split, rule = "", "every tenth piece of the recordings, which are fewer than ten"
+            self._summary.understood.name("Test split", [rule])
             for group in self._groups(recording, halve=alone and not split):
                 chosen = split or usual_split(next(turns))
                 for frames, action in group:
-                    if frames := self._unshared(frames, chosen):
+                    if frames := self._not_in_other_split(frames, chosen):
                         yield Cut(frames, action, chosen)
 
     def _groups(self, recording: Recording, halve: bool) -> Iterator[list[tuple]]:
@@ -54,33 +57,42 @@ class Cutter:
         stretches: dict = collections.defaultdict(lambda: collections.defaultdict(list))
         total = 1 + max([0, *recording.actions, *(frame.step for frame in recording.frames)])
         pieces = min(total, max(-(-total // self._length), 1 + halve))
-        for frame in recording.frames:
+        for frame in self._without_repeats(recording.frames):
             stretches[frame.step * pieces // total][frame.step].append(frame)
+        empty = total - sum(map(len, stretches.values()))
+        self._summary.understood.count("Steps", total)
+        self._summary.understood.count("Steps without views", empty)
         for piece, by_step in sorted(stretches.items()):
             start, end = (-(-number * total // pieces) for number in (piece, piece + 1))
             action, most = _actions(recording, start, end), max(map(len, by_step.values()))
-            hands = min(most, max(-(-most // self._views), 1 + (halve and total == 1)))
-            episodes = [
-                (
-                    [
-                        f._replace(step=f.step - start)
-                        for views in by_step.values()
-                        for f in views[hand::hands]
-                    ],
-                    action,
-                )
-                for hand in range(hands)
-            ]
+            # A step with too many views shares them out among several episodes.
+            shares = min(most, max(-(-most // self._views), 1 + (halve and total == 1)))
+            episodes = []
+            for share in range(shares):
+                frames = [frame for views in by_step.values() for frame in views[share::shares]]
+                episodes.append(([f._replace(step=f.step - start) for f in frames], action))
             yield from [episodes] if total > 1 else ([episode] for episode in episodes)
 
-    def _unshared(self, frames: list[Frame], split: str) -> list[Frame]:
-        def is_free(path: object) -> bool:
-            if not isinstance(path, Path):
-                return True
-            return self._split_of_file.setdefault(hash(os.path.normpath(path)), split) == split
+    def _without_repeats(self, frames: list[Frame]) -> Iterable[Frame]:
+        """A picture that is listed twice at a step could be both context and target."""
+        kept: dict[tuple, Frame] = {}
+        for frame in frames:
+            picture = frame.picture if isinstance(frame.picture, Path) else id(frame)
+            first = kept.setdefault((frame.step, picture), frame)
+            if first is not frame and not np.array_equal(first.camera, frame.camera):
+                raise UserError(f"{frame.name} repeats an image of its step, with another pose.")
+        self._summary.left_out.count("Frames that are listed twice", len(frames) - len(kept))
+        return kept.values()
 
-        kept = [frame for frame in frames if is_free(frame.picture)]
-        self.shared += len(frames) - len(kept)
+    def _not_in_other_split(self, frames: list[Frame], split: str) -> list[Frame]:
+        kept = [
+            frame
+            for frame in frames
+            if not isinstance(frame.picture, Path)
+            or self._split_of_picture.setdefault(hash(frame.picture), split) == split
+        ]
+        shared = len(frames) - len(kept)
+        self._summary.left_out.count(f"Frames for {split} whose image the other split has", shared)
         return kept
 
 
@@ -92,5 +104,7 @@ def _actions(recording: Recording, start: int, end: int) -> np.ndarray:
     rows = [actions.get(step) for step in range(start, end)]
     if any(row is None or row.shape != actions[0].shape for row in rows):
         name = recording.frames[0].name
-        raise UserError(f"The recording of {name} needs an action of one size for every step.")
+        raise UserError(
+            f"{name} is in a recording that needs an action of one size for every step."
+        )
     return np.array(rows)

@@ -9,24 +9,27 @@ from google.protobuf.message import DecodeError
 
 from data_pipelines.importing.recordings import Frame, Recording
 from data_pipelines.importing.settings import ImportSettings
+from data_pipelines.importing.summary import Summary
 from snp_tf.support.errors import UserError
 
 
-def read(file: Path, settings: ImportSettings) -> Iterator[Recording]:
+def read(file: Path, settings: ImportSettings, summary: Summary) -> Iterator[Recording]:
     """The files give no lens, so x is (x, y, z, sin yaw, cos yaw, sin pitch, cos pitch)."""
     try:
         for index, record in enumerate(tf.data.TFRecordDataset(str(file)).as_numpy_iterator()):
             features = tf.train.Example.FromString(record).features.feature
+            unused = sorted(set(features) - {"frames", "cameras"})
+            summary.left_out.name("Features that import does not use", unused)
             pictures = features["frames"].bytes_list.value
             cameras = np.array(features["cameras"].float_list.value)
             if not pictures or len(cameras) != 5 * len(pictures):
                 raise UserError(
-                    f"Record {index} of {file} needs frames, and 5 cameras numbers each."
+                    f"Record {index} of {file} needs frames, and 5 numbers in cameras for each."
                 )
-            place, (yaw, pitch) = cameras.reshape(-1, 5)[:, :3], cameras.reshape(-1, 5)[:, 3:].T
-            x = np.c_[place, np.sin(yaw), np.cos(yaw), np.sin(pitch), np.cos(pitch)]
+            position, (yaw, pitch) = cameras.reshape(-1, 5)[:, :3], cameras.reshape(-1, 5)[:, 3:].T
+            x = np.c_[position, np.sin(yaw), np.cos(yaw), np.sin(pitch), np.cos(pitch)]
             frames = [
-                Frame(f"frame {view} of record {index} of {file}", 0, picture, x[view])
+                Frame(f"Frame {view} of record {index} of {file}", 0, picture, x[view])
                 for view, picture in enumerate(pictures)
             ]
             yield Recording(frames, {})

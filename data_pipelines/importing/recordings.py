@@ -1,54 +1,35 @@
 """What every format is read into, before any picture is opened."""
 
 import math
+import os
+import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from data_pipelines.importing.settings import ImportSettings
+from data_pipelines.importing.summary import Summary
+from data_pipelines.photos import Lens
 from snp_tf.support.errors import UserError
 
-_SPLIT_WORDS = {"train": "train", "val": "test", "validation": "test", "test": "test"}
-
-
-class Lens(NamedTuple):
-    """In pixels of a picture of `size`, or without one, of the picture as it is found.
-
-    Attributes:
-        focal: (fx, fy). Without it, `angles` are the fields of view in radians, across and down.
-        centre: (cx, cy), by default the middle. Pixel i spans [i, i + 1).
-        distortion: OpenCV's (k1, k2, p1, p2, k3).
-    """
-
-    focal: tuple[float, ...] = ()
-    angles: tuple[float, ...] = ()
-    centre: tuple[float, ...] = ()
-    size: tuple[float, ...] = ()
-    distortion: tuple[float, ...] = ()
-
-    def checked(self, name: str, field_of_view: float) -> "Lens":
-        """With the user's `field_of_view` in degrees, if it has no other."""
-        if not self.focal and not self.angles:
-            if not field_of_view:
-                raise UserError(f"{name} has no focal length. Add one, or give --field_of_view.")
-            return self._replace(angles=(math.radians(field_of_view),)).checked(name, 0)
-        if not all(abs(number) < 1e9 for part in self for number in part):
-            raise UserError(f"{name} has a lens whose numbers are not all finite.")
-        if min(self.focal + self.angles + self.size) <= 0 or max((0, *self.angles)) >= math.pi:
-            raise UserError(f"{name} needs a positive focal length, or an angle under 180 degrees.")
-        return self
+_SPLIT_WORDS = dict.fromkeys(["train", "training"], "train") | dict.fromkeys(
+    ["val", "valid", "validation", "eval", "test", "testing"], "test"
+)
+# NeRF-synthetic leaves the ending off.
+_ENDINGS = ["", ".png", ".jpg", ".jpeg", ".PNG", ".JPG", ".JPEG"]
 
 
 class Frame(NamedTuple):
     """One view. `picture` is a path, a file's content or pixels.
 
-    With a `lens`, `camera` is a camera-to-world matrix [3, 4]. Without one, it is x itself.
+    With a `lens`, `camera` should be a camera-to-world matrix. Without one, it is x itself.
     """
 
     name: str
     step: int
     picture: Path | bytes | np.ndarray
-    camera: np.ndarray
+    camera: Any
     lens: Lens | None = None
 
 
@@ -59,19 +40,52 @@ class Recording(NamedTuple):
     actions: dict[int, np.ndarray]
     split: str = ""
     camera_axes: str = "opencv"
+    action_names: tuple[str, ...] = ()
 
 
-def split_named(word: str) -> str:
-    """The split that a folder's or a file's name, or a cell, stands for, if any."""
-    return _SPLIT_WORDS.get(word.strip().lower().removeprefix("transforms_"), "")
+def split_named(name: str) -> str:
+    """The split that a name such as val, test_scenes or transforms_train stands for, if any."""
+    splits = {_SPLIT_WORDS.get(word, "") for word in re.split(r"[-_.\s]", name.lower())} - {""}
+    return splits.pop() if len(splits) == 1 else ""
 
 
-def picture_path(file: Path, written: str) -> Path:
-    """Where a path written in `file` leads, whichever system wrote it."""
-    return file.parent / written.replace("\\", "/")
+def split_given(value: object, name: str) -> str:
+    """The split that a file's `split` entry gives."""
+    if not (split := split_named(str(value))):
+        raise UserError(f"{name} has the split {str(value)[:40]!r}, not train, val or test.")
+    return split
 
 
-def note_action(actions: dict[int, np.ndarray], step: int, action: np.ndarray, name: str) -> None:
+def strictest(*splits: str) -> str:
+    """What anything calls test data is never trained on."""
+    return "test" if "test" in splits else "train" if "train" in splits else ""
+
+
+def find_picture(file: Path, written: str, settings: ImportSettings) -> Path:
+    """The real path of a picture that `file` names, however it is spelled. It may be missing."""
+    if "\0" in written:
+        raise UserError(f"{file} has a path with a null character in it.")
+    path = os.path.join(file.parent, written.strip().replace("\\", "/"))
+    found = Path(os.path.realpath(next(filter(os.path.isfile, (path + e for e in _ENDINGS)), path)))
+    if not found.is_relative_to(settings.root):
+        raise UserError(
+            f"{path} leads out of {settings.root}. Give --input a folder that holds everything."
+        )
+    return found
+
+
+def complete_lens(lens: Lens, name: str, settings: ImportSettings, summary: Summary) -> Lens:
+    """With --field_of_view, if the file gives no focal length."""
+    if any(lens.focal + lens.angles):
+        summary.understood.count("Frames whose lens the file gives")
+        return lens
+    if not settings.field_of_view:
+        raise UserError(f"{name} has no focal length. Add one, or give --field_of_view.")
+    summary.understood.count("Frames whose lens --field_of_view gives")
+    return lens._replace(angles=(math.radians(settings.field_of_view), 0))
+
+
+def add_action(actions: dict[int, np.ndarray], step: int, action: np.ndarray, name: str) -> None:
     if action.ndim != 1 or not np.isfinite(action).all():
         raise UserError(f"{name} has an action that is not a list of finite numbers.")
     if not np.array_equal(actions.setdefault(step, action), action):

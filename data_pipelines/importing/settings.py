@@ -1,6 +1,8 @@
 """How scenes are imported. This module does not import TensorFlow."""
 
 import dataclasses
+import functools
+from pathlib import Path
 
 from snp_tf.support.frames import AXES
 from snp_tf.support.settings import Settings, setting
@@ -12,11 +14,24 @@ class ImportSettings(Settings):
     output: str = setting("", "A new folder.")
     image_size: int = setting(64, "Side of the square that pictures are cropped to.", 8, 512)
     length: int = setting(16, "Most steps in an episode. Longer recordings are cut.", 1, 10_000)
-    views: int = setting(16, "Most views at a step. More are dealt to further episodes.", 1, 10_000)
+    views: int = setting(16, "Most views at a step. More go into further episodes.", 1, 10_000)
     camera_axes: str = setting(
         "", "By default opengl for transforms.json, and else opencv.", choices=["", *AXES]
     )
     field_of_view: float = setting(0.0, "Degrees across, where a file gives no lens.", 0, 179)
     background: float = setting(1.0, "Grey level behind transparent pixels.", 0, 1)
+    time_tolerance: float = setting(
+        -1.0, "Times this close are one step. -1 finds it from the gaps between them.", -1, 1e30
+    )
+    ignore_masks: bool = setting(False, "Import whole pictures, although a file gives masks.")
     skip_bad_images: bool = setting(False, "Carry on without missing or unreadable images.")
     workers: int = setting(0, "Processes; 0 takes one per core.", 0, 1024)
+
+    @property
+    def source(self) -> Path:
+        return Path(self.input).expanduser()
+
+    @functools.cached_property
+    def root(self) -> Path:
+        """The folder that every picture must lie in."""
+        return (self.source if self.source.is_dir() else self.source.parent).resolve()

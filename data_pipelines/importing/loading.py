@@ -1,0 +1,64 @@
+"""Loads the pictures of an episode, and packs it. Worker processes run this without TensorFlow."""
+
+import collections
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from data_pipelines import photos
+from data_pipelines.episodes.packing import Packed, pack
+from data_pipelines.importing.recordings import Frame
+from data_pipelines.importing.settings import ImportSettings
+from snp_tf.support.errors import UserError
+
+
+class Loaded(NamedTuple):
+    """An `episode`, if any picture was read, the `bad` pictures, and counts of what was done."""
+
+    episode: Packed | None
+    bad: list[str]
+    changes: collections.Counter[str]
+
+
+def load_episode(frames: list[Frame], action: np.ndarray, settings: ImportSettings) -> Loaded:
+    """Frames whose steps count from 0, with one row of `action` for each step."""
+    x: list[list] = [[] for _ in action]
+    y: list[list] = [[] for _ in action]
+    bad, changes = [], collections.Counter[str]()
+    size, background = settings.image_size, settings.background
+    for frame in frames:
+        try:
+            image = photos.open_photo(frame.picture, frame.name)
+            changes.update(_changes(image, frame.lens))
+        except UserError:
+            raise
+        except (OSError, ValueError, SyntaxError, EOFError) as error:
+            name = frame.picture if isinstance(frame.picture, Path) else frame.name
+            bad.append(
+                f"{name} ({'missing' if type(error) is FileNotFoundError else 'unreadable'})"
+            )
+            continue
+        if frame.lens:
+            view = photos.prepare_view(
+                image, frame.camera, frame.lens, size, background, frame.name
+            )
+        else:
+            view = frame.camera, photos.central_square(image, size, background)
+        x[frame.step].append(view[0])
+        y[frame.step].append(view[1])
+    return Loaded(pack(x, y, action) if any(x) else None, bad, changes)
+
+
+def _changes(image: Image.Image, lens: photos.Lens | None) -> list[str]:
+    turned = bool(lens and photos.is_calibrated_upright(image, lens))
+    done = {
+        "Images cropped to their central square": image.width != image.height,
+        "Images with transparency, laid over --background": image.has_transparency_data,
+        "Images whose lens distortion was undone": lens and any(lens.distortion),
+        "Images turned by their EXIF tag, since the lens fits only so": turned,
+        "Images used as stored, without their EXIF rotation": not turned
+        and photos.has_exif_rotation(image),
+    }
+    return [what for what, happened in done.items() if happened]

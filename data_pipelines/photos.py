@@ -1,0 +1,209 @@
+"""Turns a photo, its pose and its lens into a view that a model takes. No TensorFlow."""
+
+import io
+import itertools
+import math
+import os
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from data_pipelines.poses import pinhole, rigid, square_viewpoints
+from snp_tf.support.errors import UserError
+from snp_tf.support.pictures import to_bytes
+
+MOST_PIXELS = 64 * 10**6
+DISTORTION = ("k1", "k2", "k3", "k4", "p1", "p2")
+_FORMATS = ["PNG", "JPEG", "WEBP", "BMP", "TIFF"]
+_MESH = 16
+# As a share of the square's side, which makes a field of view of 169 degrees.
+_SHORTEST_FOCAL = 0.05
+
+Photo = str | os.PathLike | bytes | np.ndarray | Image.Image
+
+
+class Lens(NamedTuple):
+    """A lens as a file gives it, in pixels of a photo of `size`, or else of the photo as it is.
+
+    Attributes:
+        focal, angles: (fx, fy), and the fields of view across and down in radians, with 0 for what
+            is not given. An axis that has neither takes the other's focal length.
+        centre: the principal point (cx, cy), by default the middle. Pixel i spans [i, i + 1).
+        size: (width, height).
+        distortion: the coefficients that `DISTORTION` names.
+    """
+
+    focal: tuple[float, ...] = (0, 0)
+    angles: tuple[float, ...] = (0, 0)
+    centre: tuple[float, ...] = ()
+    size: tuple[float, ...] = ()
+    distortion: tuple[float, ...] = ()
+
+    @classmethod
+    def from_matrix(cls, intrinsics: Any, name: str = "K") -> "Lens":
+        numbers = pinhole(intrinsics, name)
+        if numbers.ndim != 1:
+            raise UserError(f"{name} must be a single 3 x 3 matrix.")
+        return cls(tuple(numbers[:2].tolist()), centre=tuple(numbers[2:].tolist()))
+
+    def check(self, name: str) -> None:
+        if not all(abs(number) < 1e9 for part in self for number in part):
+            raise UserError(f"{name} has a lens whose numbers are not all finite.")
+        if min(self.focal + self.angles) < 0 or not any(self.focal + self.angles):
+            raise UserError(f"{name} needs a positive focal length or angle.")
+        if max(self.angles) >= math.pi:
+            raise UserError(f"{name} has a field of view of 180 degrees or more. Is it in radians?")
+        if min(self.size, default=1) <= 0:
+            raise UserError(f"{name} needs a positive width and height.")
+
+    def in_pixels(self, size: tuple[int, int], name: str) -> np.ndarray:
+        """(fx, fy, cx, cy) for a photo of `size`, which may have been scaled since calibration."""
+        declared = np.array(self.size or size, float)
+        if _shape_difference(size, self.size or size) > 0.02:
+            raise UserError(f"{name} is {size[0]} x {size[1]}, and its lens is for another shape.")
+        fx, fy = (
+            focal or (angle and pixels / 2 / math.tan(angle / 2))
+            for focal, angle, pixels in zip(self.focal, self.angles, declared, strict=True)
+        )
+        lens = np.array([fx or fy, fy or fx, *(self.centre or declared / 2)], float)
+        lens *= np.tile(size / declared, 2)
+        if (
+            lens[:2].min() < _SHORTEST_FOCAL * min(size)
+            or (abs(lens[2:] / size - 0.5) >= 0.5).any()
+        ):
+            raise UserError(
+                f"{name} is {size[0]} x {size[1]}, and its lens cannot be in those pixels: "
+                f"(fx, fy, cx, cy) is {lens.round(2).tolist()}."
+            )
+        return lens
+
+
+def prepare_view(
+    photo: Photo,
+    pose: Any,
+    intrinsics: Any,
+    image_size: int = 64,
+    background: float = 1.0,
+    name: str = "The photo",
+) -> tuple[np.ndarray, np.ndarray]:
+    """The viewpoint x [16] and picture y uint8 [image_size, image_size, 3] that import stores.
+
+    Args:
+        photo: a path, a file's content, a Pillow image, or pixels [H, W, 3 or 4].
+        pose: the camera-to-world matrix [3 or 4, 4].
+        intrinsics: K [3, 3] in the photo's pixels, or a `Lens`, whose distortion is undone.
+        image_size: the side that the photo's central square is resized to.
+        background: the grey level behind transparent pixels, from 0 to 1.
+        name: what an error calls the photo.
+    """
+    lens = intrinsics if isinstance(intrinsics, Lens) else Lens.from_matrix(intrinsics)
+    lens.check(name)
+    pose, image = rigid(pose, f"The pose of {name[0].lower()}{name[1:]}"), open_photo(photo, name)
+    if pose.ndim != 2:
+        raise UserError(f"{name} must have a single pose.")
+    if is_calibrated_upright(image, lens):
+        image = ImageOps.exif_transpose(image)
+    image, numbers = _opaque(image, background), lens.in_pixels(image.size, name)
+    if any(lens.distortion):
+        image = _undistorted(image, numbers[:2], numbers[2:], lens.distortion)
+    x = square_viewpoints(pose, numbers, np.array(image.size))
+    return x, central_square(image, image_size, background)
+
+
+def open_photo(photo: Photo, name: str) -> Image.Image:
+    """Its pixels as they are stored, whatever rotation its EXIF tag asks of a viewer."""
+    if isinstance(photo, np.ndarray):
+        return Image.fromarray(_as_bytes(photo, name))
+    image = photo if isinstance(photo, Image.Image) else _decoded(photo, name)
+    return Image.fromarray(_as_bytes(np.asarray(image), name)) if image.mode == "F" else image
+
+
+def has_exif_rotation(image: Image.Image) -> bool:
+    return image.getexif().get(ExifTags.Base.Orientation, 1) in range(2, 9)
+
+
+def is_calibrated_upright(image: Image.Image, lens: Lens) -> bool:
+    """Whether the lens fits the photo only once EXIF has turned it by a quarter.
+
+    Otherwise a pose is for the pixels as stored, as in COLMAP, nerfstudio and instant-ngp.
+    """
+    # A principal point is near the middle, so it has the photo's proportions.
+    shape = lens.size or lens.centre
+    if min(shape, default=0) <= 0 or image.getexif().get(ExifTags.Base.Orientation) not in range(
+        5, 9
+    ):
+        return False
+    return _shape_difference(image.size[::-1], shape) < _shape_difference(image.size, shape)
+
+
+def central_square(image: Image.Image, image_size: int, background: float) -> np.ndarray:
+    """uint8 [image_size, image_size, 3]."""
+    side = min(image.size)
+    left, top = ((pixels - side) / 2 for pixels in image.size)
+    box = (left, top, left + side, top + side)
+    image = _opaque(image, background)
+    return np.asarray(image.resize((image_size,) * 2, Image.Resampling.HAMMING, box, 3.0))
+
+
+def _decoded(file: str | os.PathLike | bytes, name: str) -> Image.Image:
+    too_large = UserError(f"{name} has more than {MOST_PIXELS:,} pixels, which is the limit.")
+    source = io.BytesIO(file) if isinstance(file, bytes) else os.path.expanduser(file)
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(source, "r", _FORMATS) as image:
+            if math.prod(image.size) > MOST_PIXELS:
+                raise too_large
+            return image.copy()
+    except Image.DecompressionBombError:
+        raise too_large from None
+
+
+def _as_bytes(pixels: np.ndarray, name: str) -> np.ndarray:
+    if np.ma.is_masked(pixels):
+        raise UserError(f"{name} has masked pixels, and a model takes only whole pictures.")
+    if pixels.ndim < 2 or pixels.shape[2:] not in [(), (3,), (4,)] or not pixels.size:
+        raise UserError(f"{name} must be [H, W, 3 or 4], not {list(pixels.shape)}.")
+    if pixels.dtype == np.uint8:
+        return np.asarray(pixels)
+    if pixels.dtype.kind != "f" or not ((pixels > -0.01) & (pixels < 1.01)).all():
+        raise UserError(f"{name} must be uint8, or floats from 0 to 1.")
+    return to_bytes(np.asarray(pixels))
+
+
+def _shape_difference(size: tuple[float, ...], other: tuple[float, ...]) -> float:
+    """The distance between the logarithms of two aspect ratios."""
+    return abs(math.log(size[0] * other[1] / (size[1] * other[0])))
+
+
+def _opaque(image: Image.Image, background: float) -> Image.Image:
+    """RGB of 8 bits."""
+    if image.mode.startswith("I"):
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        behind = Image.new("RGBA", image.size, (round(255 * background),) * 3)
+        image = Image.alpha_composite(behind, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _undistorted(
+    image: Image.Image, focal: np.ndarray, centre: np.ndarray, distortion: tuple[float, ...]
+) -> Image.Image:
+    """Each cell of a mesh is read from where the real lens put its corners."""
+    k1, k2, k3, k4, p1, p2 = distortion
+    columns, rows = (
+        np.unique(np.linspace(0, n, _MESH + 1).round().astype(int)) for n in image.size
+    )
+    mesh = []
+    for (left, right), (top, bottom) in itertools.product(
+        *map(itertools.pairwise, (columns, rows))
+    ):
+        corners = np.array([(left, top), (left, bottom), (right, bottom), (right, top)])
+        u, v = ((corners - centre) / focal).T
+        r2 = u * u + v * v
+        radial = 1 + r2 * (k1 + r2 * (k2 + r2 * (k3 + r2 * k4)))
+        across = u * radial + 2 * p1 * u * v + p2 * (r2 + 2 * u * u)
+        down = v * radial + p1 * (r2 + 2 * v * v) + 2 * p2 * u * v
+        source = (np.c_[across, down] * focal + centre).clip(0, image.size)
+        mesh.append(((left, top, right, bottom), tuple(source.ravel())))
+    return image.transform(image.size, Image.Transform.MESH, mesh, Image.Resampling.BILINEAR)
