@@ -5,6 +5,7 @@ To run one page: pytest tests/test_docs.py -k "examples and training"
 
 import contextlib
 import importlib
+import json
 import pkgutil
 import re
 import shlex
@@ -120,3 +121,14 @@ def test_examples_run(page, tmp_path, monkeypatch):
         assert len(found) == len(block.splitlines())
         for module, arguments in found:
             module.main(arguments)
+
+
+@pytest.mark.slow
+def test_the_notebook_runs_and_its_forecast_beats_the_last_readings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    for cell in json.loads((ROOT / "examples/forecast_from_arrays.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            code = "".join(line for line in cell["source"] if not line.startswith("%"))
+            run_python(code, f"cell {cell['id']}", namespace)
+    assert namespace["model_error"] < 0.5 * namespace["persistence_error"]

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from trainers.from_arrays import train
+    from trainers.keras_model import KerasModel
 
-__all__ = ["train"]
-_MODULES = {"train": "from_arrays"}
+__all__ = ["KerasModel", "train"]
+_MODULES = {"KerasModel": "keras_model", "train": "from_arrays"}
 
 
 def __getattr__(name: str) -> Any:

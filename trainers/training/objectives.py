@@ -8,6 +8,7 @@ import tensorflow as tf
 from data_pipelines.episodes.reader import Batch
 from snp_tf import objective
 from snp_tf.episode import Sets
+from snp_tf.ops.shapes import sizes
 from snp_tf.process import Process
 from trainers.training import schedules
 from trainers.training.schedules import Progress
@@ -59,7 +60,7 @@ class NegativeElbo:
     def sums(
         self, model: Process, part: Batch, settings: TrainingSettings, scheduled: Scheduled
     ) -> dict[str, tf.Tensor]:
-        episode, length = part.episode, part.episode.action.shape[1]
+        episode, length = part.episode, sizes(part.episode.action)[1]
         if scheduled["phase"] == "prior":
             # A step's second target would teach less than a further episode.
             x, y, count = episode.target
