@@ -1,5 +1,6 @@
 """Reads the transforms.json of NeRF-synthetic, D-NeRF, instant-ngp and nerfstudio."""
 
+import contextlib
 import json
 import math
 from collections.abc import Iterator
@@ -53,6 +54,8 @@ def read(file: Path, settings: ImportSettings, summary: Summary) -> Iterator[Rec
         recordings = [_recording(file, part, split, settings, summary) for split, part in parts]
     except UserError:
         raise
+    except json.JSONDecodeError as error:
+        raise UserError(f"{file} is not valid JSON: {error}.") from error
     except KeyError as error:
         raise UserError(f"Cannot read {file}: the entry {error} is missing.") from error
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
@@ -93,9 +96,7 @@ def _recording(
     file: Path, entries: list[Entry], split: str, settings: ImportSettings, summary: Summary
 ) -> Recording:
     timed = any("time" in entry for entry in entries)
-    times = np.array([float(entry["time"]) if timed else 0 for entry in entries])
-    if not np.isfinite(times).all():
-        raise ValueError("a time is not a finite number.")
+    times = np.array([_number(entry, "time") if timed else 0 for entry in entries])
     frames: list[Frame] = []
     actions: dict[int, np.ndarray] = {}
     steps = _steps(times, file, settings.time_tolerance, summary)
@@ -155,19 +156,33 @@ def _lens(entry: Entry, name: str) -> Lens:
             "Undistort the pictures first."
         )
 
+    def optional(key: str) -> float:
+        return _number(entry, key) if key in entry else 0
+
     def pair(first: str, second: str) -> tuple[float, ...]:
-        return (float(entry[first]), float(entry[second])) if {first, second} & entry.keys() else ()
+        return (
+            (_number(entry, first), _number(entry, second))
+            if {first, second} & entry.keys()
+            else ()
+        )
 
     def along(axis: str) -> tuple[float, float]:
         """The focal length and the angle."""
         if f"{axis}_fov" in entry:
-            return 0, math.radians(float(entry[f"{axis}_fov"]))
+            return 0, math.radians(_number(entry, f"{axis}_fov"))
         if f"fl_{axis}" in entry:
-            return float(entry[f"fl_{axis}"]), 0
-        return 0, float(entry.get(f"camera_angle_{axis}", 0))
+            return _number(entry, f"fl_{axis}"), 0
+        return 0, optional(f"camera_angle_{axis}")
 
-    distortion = entry.get("distortion_params", [entry.get(key, 0) for key in DISTORTION])
+    distortion = entry.get("distortion_params", list(map(optional, DISTORTION)))
     if len(distortion) != len(DISTORTION):
         raise UserError(f"{name} needs six distortion_params: {', '.join(DISTORTION)}.")
     focal, angles = zip(along("x"), along("y"), strict=True)
     return Lens(focal, angles, pair("cx", "cy"), pair("w", "h"), tuple(map(float, distortion)))
+
+
+def _number(entry: Entry, key: str) -> float:
+    with contextlib.suppress(TypeError, ValueError):
+        if math.isfinite(number := float(entry[key])):
+            return number
+    raise ValueError(f"{key} is {json.dumps(entry[key])[:40]}, and must be a finite number.")

@@ -177,6 +177,7 @@ def test_bad_images_are_counted_and_named(tmp_path, capsys):
         ({"ftheta_p0": 0}, "since it has ftheta_p0"),
         ({"distortion_params": [0.1, 0, 0, 0]}, "six distortion_params"),
         ({"mask_path": "mask.png"}, "--ignore_masks"),
+        ({"fl_x": None}, "fl_x is null, and must be a finite number"),
         ({"cy": 4}, "'cx' is missing"),
         ({"cx": 960, "cy": 540}, "cannot be in those pixels"),
         ({"camera_angle_x": 60}, "in radians"),
