@@ -17,9 +17,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.forecasting import rolling
+from data_pipelines.tables.columns import Columns
 from data_pipelines.tables.files import read_cells
+from data_pipelines.tables.history import History
 from data_pipelines.tables.layout import Layout
-from data_pipelines.tables.readings import Columns, tidy
 from snp_cli.command import Command
 from snp_tf.support.settings import Settings, setting
 from trainers.forecasting.settings import FitSettings
@@ -36,7 +37,8 @@ class Options(Settings):
 
 def measure(given: dict[str, Any]) -> None:
     options, layout = Options.pick(given), Layout.pick(given)
-    readings, columns = tidy(read_cells(Path(options.table), layout.time), layout)
+    history = History.of(read_cells(Path(options.table), layout.time), layout)
+    readings, columns = history.readings, history.columns
     step = readings.groupby(columns.time).ngroup()
     tested, y = step >= int(_TRAINING_SHARE * (step.max() + 1)), readings[columns.y[0]]
     names = {"time": columns.time, "x": columns.x, "y": columns.y, "series": columns.series}
@@ -47,14 +49,9 @@ def measure(given: dict[str, Any]) -> None:
     for lead, predicted in _ahead(model, readings, columns, step, tested).groupby("lead"):
         _report(f"Lead {lead}", predicted.join(_rivals(readings, columns, step, lead)), y)
 
-    # A table that runs from the first time to the last replaces the history. All of it is
-    # thinned, so that no reading is known better than the share allows.
-    shown = pd.Series(rng.random(len(readings)) < options.share)
-    series = _groups(readings, list(columns.series))
-    for end in ("min", "max"):
-        at_end = shown[step == step.groupby(series).transform(end)]
-        shown[at_end.groupby(series).idxmax()] = True
-    model.update(readings[shown])
+    # All the history is thinned, so that no reading is known better than the share allows.
+    shown = rng.random(len(readings)) < options.share
+    model.update(readings[shown], replace=True)
     _report("Filled in", model.predict(readings.loc[tested & ~shown, columns.keys]), y)
     if options.leave_out:
         place = _groups(readings, columns.x)

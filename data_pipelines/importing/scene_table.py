@@ -19,9 +19,9 @@ from data_pipelines.importing.settings import ImportSettings
 from data_pipelines.importing.summary import Summary
 from data_pipelines.photos import DISTORTION, Lens
 from data_pipelines.tables import cells
+from data_pipelines.tables.columns import pick
 from data_pipelines.tables.files import read_cells
 from data_pipelines.tables.layout import folded
-from data_pipelines.tables.readings import pick
 from snp_tf.support.errors import UserError
 
 _MATRIX = [f"m{row}{column}" for row in range(3) for column in range(4)]

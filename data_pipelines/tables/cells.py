@@ -1,35 +1,56 @@
-"""Turns cells into numbers and times. What could be read in two ways is refused."""
+"""Turns cells into text and numbers. What could be read in two ways is refused."""
 
-import re
-import warnings
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from snp_tf.support.errors import UserError
 
 _MISSING = {"", "-", "--", ".", "..", "#n/a", "n/a", "na", "nan", "nd", "none", "null", "\u2014"}
-_GROUP_MARKS = {"point": ",", "comma": "."}
-_NUMBER = r"[-+]?(?:[1-9]\d{{0,2}}(?:[{0} ']\d{{3}})+|\d*)(?:[{1}]\d*)?(?:[eE][-+]?\d+)?"
-# Spellings that pandas does not guess.
-_SHORT_DATES = [
-    *(mark.join(order) + clock
-      for mark in "/.-"
-      for order in (["%d", "%m", "%y"], ["%m", "%d", "%y"], ["%d", "%b", "%y"])
-      for clock in ("", " %H:%M")),
-    "%b-%y",
-    "%m/%Y",
-]  # fmt: skip
+_MARKS = {"point": (",", "."), "comma": (".", ",")}
+_SPACES = " '\u00a0\u2009\u202f\u2019"
+_NUMBER = (
+    r"[-+{minus}]?(?:(?:[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+    r"(?:[eE][-+]?\d+)?"
+)
+LARGEST = 1e30
+_MINUS = "\u2212"
+# So many cells are converted at once, which bounds the memory of the copies.
+_BLOCK = 2**19
+
+
+def is_typed(column: pd.Series) -> bool:
+    """Whether it holds numbers or booleans already, and not their text."""
+    return pd.api.types.is_numeric_dtype(column)
 
 
 def by_distinct(column: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> pd.Series:
     """Converts the text of each different cell once."""
-    codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    text = pd.Series(np.asarray(distinct, object)).fillna("").astype(str).str.strip()
-    return convert(text).take(codes).set_axis(column.index).rename(column.name)
+    blocks = []
+    for start in range(0, max(1, len(column)), _BLOCK):
+        codes, distinct = pd.factorize(column.iloc[start : start + _BLOCK], use_na_sentinel=False)
+        written = pd.Series(distinct).astype("str").fillna("").str.strip()
+        if pd.api.types.is_float_dtype(column):
+            written = written.str.removesuffix(".0")
+        blocks.append(convert(written).take(codes))
+    return pd.concat(blocks, ignore_index=True).set_axis(column.index).rename(column.name)
+
+
+def factorized(values: pd.Series | np.ndarray, sort: bool = False) -> tuple[np.ndarray, Any]:
+    """For values that repeat often. A hash table that starts small stays in the cache."""
+    return pd.factorize(values, sort=sort, use_na_sentinel=False, size_hint=2**12)
+
+
+def distinct_rows(columns: Sequence[pd.Series], count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers the different rows: each row's number [count], and each number's first row."""
+    codes = np.zeros(count, np.int64)
+    for index, column in enumerate(columns):
+        own, distinct = factorized(column)
+        codes = factorized(codes * len(distinct) + own)[0] if index else own
+    codes = codes.astype(np.int32)
+    return codes, np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=np.int32(-1)))
 
 
 def text(column: pd.Series) -> pd.Series:
@@ -37,12 +58,12 @@ def text(column: pd.Series) -> pd.Series:
 
 
 def missing(column: pd.Series) -> pd.Series:
-    if pd.api.types.is_numeric_dtype(column):
+    if is_typed(column) or pd.api.types.is_datetime64_any_dtype(column):
         return column.isna()
     return by_distinct(column, lambda cells: cells.str.lower().isin(_MISSING))
 
 
-def refuse(column: pd.Series, bad: pd.Series, cause: str) -> NoReturn:
+def refuse(column: pd.Series, bad: pd.Series | np.ndarray, cause: str) -> NoReturn:
     """Names the first of the `bad` cells."""
     first = int(np.argmax(bad))
     place = f"Row {column.index[first]}, column {column.name!r}"
@@ -51,16 +72,15 @@ def refuse(column: pd.Series, bad: pd.Series, cause: str) -> NoReturn:
 
 def as_numbers(column: pd.Series, decimal: str) -> pd.Series:
     """NaN wherever a cell is no number."""
-    if pd.api.types.is_numeric_dtype(column):
+    if is_typed(column):
         return column.astype(float)
-    group = _GROUP_MARKS[decimal]
-    mark = ",.".replace(group, "")
+    group, mark = _MARKS[decimal or "point"]
 
     def convert(cells: pd.Series) -> pd.Series:
-        cells = cells.str.replace("\u2212", "-").str.replace(r"\s", " ", regex=True)
-        cells = cells.where(cells.str.fullmatch(_NUMBER.format(group, mark)), "")
-        plain = cells.str.replace(f"[{group} ']", "", regex=True).str.replace(mark, ".")
-        return pd.to_numeric(plain, errors="coerce").astype(float)
+        cells = cells.where(_is_number(cells, decimal or "point"), "nan")
+        cells = cells.str.replace(f"[{group}{_SPACES}]", "", regex=True)
+        plain = cells.str.replace(mark, ".").str.replace(_MINUS, "-").str.removeprefix("+")
+        return pd.Series(plain.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan))
 
     return by_distinct(column, convert)
 
@@ -68,79 +88,50 @@ def as_numbers(column: pd.Series, decimal: str) -> pd.Series:
 def numbers(column: pd.Series, decimal: str) -> pd.Series:
     """NaN wherever a cell is missing."""
     values = as_numbers(column, decimal)
-    if (bad := ~(values.abs() < 1e30) & ~missing(column)).any():
+    if (bad := unreadable(column, values)).any():
         refuse(column, bad, "is not a number. Correct the cell, or leave it empty.")
     return values
 
 
-def decimal_mark(columns: Sequence[pd.Series], given: str, separator: str) -> str:
-    """Point or comma, whichever makes more of the cells numbers."""
+def unreadable(column: pd.Series, values: pd.Series) -> np.ndarray:
+    """Which cells are neither missing nor numbers, given what `as_numbers` made of them."""
+    bad = ~(np.abs(values.to_numpy()) < LARGEST)
+    if bad.any():
+        bad[bad] = ~missing(column[bad]).to_numpy()
+    return bad
+
+
+def decimal_mark(columns: Sequence[pd.Series], given: str, separator: str, usual: str = "") -> str:
+    """Point or comma, whichever makes more of the cells numbers, and in a tie the `usual` one.
+
+    It is "" if no cell has a mark, and the other functions take that for a point.
+    """
     if given:
-        if given not in _GROUP_MARKS:
-            raise UserError(f"decimal must be point or comma, not {given!r}.")
         return given
-    read = [[as_numbers(column, mark) for column in columns] for mark in _GROUP_MARKS]
-    points, commas = (sum(values.count() for values in way) for way in read)
+
+    def vote(cells: pd.Series) -> pd.Series:
+        point, comma = (_is_number(cells, mark) for mark in _MARKS)
+        votes = [
+            point & ~comma,
+            comma & ~point,
+            *(point & cells.str.contains(m) for m in ("[.]", ",")),
+        ]
+        return pd.Series(np.select(votes, [1, 2, 3, 4]).astype(np.int8))
+
+    written = [column for column in columns if not is_typed(column)]
+    votes = [by_distinct(column, vote) for column in written]
+    points, commas, doubtful_points = (sum((v == n).sum() for v in votes) for n in (1, 2, 3))
     if points != commas:
         return "point" if points > commas else "comma"
-    for column, one, other in zip(columns, *read, strict=True):
+    if usual:
+        return usual
+    for column, found in zip(written, votes, strict=True):
         # 1.234 is in doubt only in a file from a country that separates cells by semicolons.
-        doubt = ((one - other).abs() > 0) & ((separator == ";") | (one.abs() > other.abs()))
-        if doubt.any():
+        if (doubt := found >= (3 if separator == ";" else 4)).any():
             refuse(column, doubt, "can be read in two ways. Give --decimal=point or comma.")
-    return "point"
+    return "point" if points or doubtful_points else ""
 
 
-def times(column: pd.Series, date_format: str, decimal: str, usual: str) -> tuple[pd.Series, str]:
-    """Numbers or dates, in UTC if they have a zone, and their spelling: the `usual` if it fits."""
-    if (empty := missing(column)).any():
-        refuse(column, empty, "is no time, and the row has readings.")
-    if pd.api.types.is_datetime64_any_dtype(column):
-        return column.dt.tz_convert("UTC") if column.dt.tz else column, ""
-    cells = text(column).drop_duplicates()
-    counted = as_numbers(cells, decimal).notna().mean() > 0.5
-    if usual and not date_format and _as_dates(cells, usual).notna().all():
-        date_format = usual
-    if date_format or not counted:
-        formats = [date_format] if date_format else _likely_formats(cells)
-    else:
-        formats = ["%Y%m%d", "%Y%m"]
-        formats = [f for f in formats if cells.str.fullmatch(rf"(19|20)\d{{{len(f)}}}").all()]
-        if not formats or _as_dates(cells, formats[0]).isna().any():
-            return numbers(column, decimal), ""
-    read = {spelling: _as_dates(cells, spelling) for spelling in formats}
-    best = max(read, key=lambda spelling: read[spelling].count())
-    if read[best].isna().any():
-        refuse(cells, read[best].isna(), "is not a date like the others. See --date_format.")
-    for spelling, dates in read.items():
-        if dates.notna().all() and (doubt := dates != read[best]).any():
-            refuse(
-                cells, doubt, f"can be read in two ways. Give --date_format={best} or {spelling}."
-            )
-    return by_distinct(column, lambda distinct: _as_dates(distinct, best)), best
-
-
-def _likely_formats(cells: pd.Series) -> list[str]:
-    if cells.str.match(r"\d{4}-\d\d").mean() > 0.5:
-        return ["ISO8601"]
-    if cells.str.fullmatch(r"\d{4}[- ]?[qQ][1-4]").mean() > 0.5:
-        return ["quarters"]
-    with warnings.catch_warnings(action="ignore"):
-        guesses = [
-            guess_datetime_format(cell, dayfirst=first and not re.match(r"\d{4}", cell))
-            for cell in cells.iloc[:: max(1, len(cells) // 20)]
-            for first in (False, True)
-        ]
-    return [*dict.fromkeys(filter(None, guesses)), *_SHORT_DATES]
-
-
-def _as_dates(cells: pd.Series, spelling: str) -> pd.Series:
-    """NaT wherever a cell is not so spelled."""
-    if spelling == "quarters":
-        spelling = "%Y-%m"
-        cells = cells.str.replace(r"[- ]?[qQ](\d)", lambda q: f"-{3 * int(q[1]) - 2}", regex=True)
-    zoned = bool(cells.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)$").any())
-    try:
-        return pd.to_datetime(cells, format=spelling, errors="coerce", utc=zoned)
-    except (ValueError, re.error) as error:
-        raise UserError(f"Cannot read dates as {spelling}: {error}") from error
+def _is_number(cells: pd.Series, decimal: str) -> pd.Series:
+    group, mark = _MARKS[decimal]
+    return cells.str.fullmatch(_NUMBER.format(minus=_MINUS, group=group + _SPACES, mark=mark))

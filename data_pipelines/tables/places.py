@@ -1,72 +1,99 @@
-"""Turns the cells of an x column, or a wide table's headers, into positions."""
+"""Gives each series, and each place of a series, an id that never changes."""
 
 import dataclasses
+import functools
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from data_pipelines.tables import cells
+from data_pipelines.tables.axes import Axis
 
-_YEARS = {"d": 1 / 365.25, "w": 7 / 365.25, "m": 1 / 12, "y": 1.0}
-_DURATION = r"(?i)^(\d+(?:\.\d+)?)[ -]?(d|days?|w|wks?|weeks?|m|mos?|months?|y|yrs?|years?)$"
-_WITH_TEXT = r"^([^\d-]*)(-?\d+(?:\.\d+)?)(\D*)$"
+# Programs disagree on a number's last digits, so these bits of a coordinate are not compared.
+_NOISY_BITS = 12
 
 
-@dataclasses.dataclass(frozen=True)
-class Axis:
-    """One x column.
+@dataclasses.dataclass(frozen=True, eq=False)
+class Register:
+    """Distinct rows of `codes` [N, D]. A row's id is its index."""
 
-    Attributes:
-        kind: "number"; "duration", like 3 Mo and 10 Yr, in years; "marked", like age_20, with the
-            same text around each number; or "label", whose position is its index in `labels`.
-    """
+    codes: np.ndarray
 
-    name: str
-    kind: str
-    labels: tuple[str, ...] = ()
+    def find(self, codes: np.ndarray) -> np.ndarray:
+        """The ids of `codes` [Q, D], or -1."""
+        if not len(self.codes):
+            return np.full(len(codes), -1, np.int32)
+        (keys, ids), wanted = self._sorted, _comparable(codes)
+        index = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+        return np.where(keys[index] == wanted, ids[index], -1).astype(np.int32)
 
-    @classmethod
-    def like(cls, column: pd.Series, decimal: str) -> "Axis":
-        """It has no labels yet."""
-        distinct = cells.text(column.drop_duplicates())
-        units = distinct.str.extract(_DURATION)[1].str[0].str.lower()
-        marks = distinct.str.extract(_WITH_TEXT)[[0, 2]]
-        if cells.as_numbers(column, decimal).notna().mean() > 0.5:
-            kind = "number"
-        elif units.notna().all() and units.nunique() > 1:
-            kind = "duration"
-        elif marks.notna().all(axis=None) and len(marks.drop_duplicates()) == 1:
-            kind = (
-                "marked" if distinct.str.extract(_WITH_TEXT)[1].astype(float).is_unique else "label"
-            )
-        else:
-            kind = "label"
-        return cls(str(column.name), kind)
+    def including(self, codes: np.ndarray) -> Self:
+        """With those of `codes` that are new at its end, in sorted order."""
+        if not len(new := codes[self.find(codes) < 0]):
+            return self
+        new = new[np.unique(_comparable(new), return_index=True)[1]]
+        order = np.lexsort([np.zeros(len(new)), *new.T[::-1]])
+        return type(self)(np.concatenate([self.codes, new[order]]))
 
-    def knowing(self, column: pd.Series) -> "Axis":
-        """With any new labels after the known ones."""
-        new = sorted(set(column) - set(self.labels)) if self.kind == "label" else []
-        return dataclasses.replace(self, labels=(*self.labels, *new))
+    @functools.cached_property
+    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.unique(_comparable(self.codes), return_index=True)
 
-    def tidy(self, column: pd.Series, decimal: str) -> pd.Series:
-        """Numbers, or else the text as it was written."""
-        if (empty := cells.text(column) == "").any():
-            cells.refuse(column, empty, "is no place, and the row needs one.")
-        tidied = cells.numbers(column, decimal) if self.kind == "number" else cells.text(column)
-        if self.kind != "label" and (bad := np.isnan(self.positions(tidied))).any():
-            cells.refuse(column, pd.Series(bad), "is not a place like the others.")
-        return tidied
 
-    def positions(self, tidied: pd.Series) -> np.ndarray:
-        if self.kind == "number":
-            return tidied.to_numpy(float)
-        return cells.by_distinct(tidied, self._positions_of_text).to_numpy(float)
+@dataclasses.dataclass(frozen=True, eq=False)
+class Places:
+    """The N distinct (series, place) of a table. Their codes are the series' and then the x's."""
 
-    def _positions_of_text(self, text: pd.Series) -> pd.Series:
-        if self.kind == "label":
-            return pd.Series(pd.Index(self.labels).get_indexer(pd.Index(text)))
-        if self.kind == "marked":
-            return text.str.extract(_WITH_TEXT)[1].astype(float)
-        parts = text.str.extract(_DURATION)
-        years = parts[0].astype(float) * parts[1].str[0].str.lower().map(_YEARS).astype(float)
-        return years.fillna(pd.to_numeric(text, errors="coerce"))
+    series_axes: tuple[Axis, ...]
+    x_axes: tuple[Axis, ...]
+    register: Register
+
+    def __len__(self) -> int:
+        return len(self.register.codes)
+
+    @functools.cached_property
+    def series(self) -> np.ndarray:
+        """[N]: each place's series id."""
+        return self.find_series(self.register.codes)
+
+    @property
+    def series_count(self) -> int:
+        return len(self._series_register.codes)
+
+    @functools.cached_property
+    def coordinates(self) -> np.ndarray:
+        return self.coordinates_of(self.register.codes)
+
+    @functools.cached_property
+    def frame(self) -> pd.DataFrame:
+        """The series and x columns, in order of id."""
+        return self.written(self.register.codes)
+
+    def find_series(self, codes: np.ndarray) -> np.ndarray:
+        return self._series_register.find(codes[:, : len(self.series_axes)])
+
+    def coordinates_of(self, codes: np.ndarray) -> np.ndarray:
+        """[Q, max(1, Dx)] float64. A name's is its index, and a table without x has x = 0."""
+        x_codes = codes[:, len(self.series_axes) :].T
+        columns = [axis.positions(own) for axis, own in zip(self.x_axes, x_codes, strict=True)]
+        return np.stack(columns or [np.zeros(len(codes))], 1)
+
+    def written(self, codes: np.ndarray) -> pd.DataFrame:
+        axes = zip((*self.series_axes, *self.x_axes), codes.T, strict=True)
+        return pd.DataFrame({a.name: a.written(own) for a, own in axes}, pd.RangeIndex(len(codes)))
+
+    @functools.cached_property
+    def _series_register(self) -> Register:
+        """Series are numbered as their first places are."""
+        codes = self.register.codes[:, : len(self.series_axes)]
+        return Register(codes[np.sort(np.unique(_comparable(codes), return_index=True)[1])])
+
+
+def _comparable(codes: np.ndarray) -> np.ndarray:
+    """[N, D] -> [N], each row as one string of bytes."""
+    bits = np.zeros((len(codes), max(1, codes.shape[1])), np.int64)
+    # Adding zero turns -0.0 into 0.0.
+    bits[:, : codes.shape[1]] = (
+        (codes + 0.0).view(np.int64) + 2 ** (_NOISY_BITS - 1)
+    ) >> _NOISY_BITS
+    return bits.view(f"S{8 * bits.shape[1]}")[:, 0]

@@ -1,152 +1,195 @@
-"""Turns a long or wide table into tidy readings: one row for each series, time and place."""
+"""Turns a long or wide table into sorted readings and inputs, each keyed by its time and place.
+
+Typed columns are never turned into text, and each different time or place is read once.
+"""
 
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from data_pipelines.tables import cells
+from data_pipelines.tables import cells, duplicates
+from data_pipelines.tables.axes import Axis, read_axes
+from data_pipelines.tables.chunks import Chunk, keys_of
+from data_pipelines.tables.columns import Columns, pick, present
+from data_pipelines.tables.inputs import Input, read_inputs
 from data_pipelines.tables.layout import Layout, folded
-from data_pipelines.tables.places import Axis
+from data_pipelines.tables.places import Places, Register
+from data_pipelines.tables.times import read_times
+from data_pipelines.tables.values import Values
 from snp_tf.support.errors import UserError
 
-MOST_READINGS = 10**7
-MOST_COLUMNS = 8
+
+class Known(NamedTuple):
+    """What earlier tables have settled. Years of two digits lie near `year`."""
+
+    columns: Columns
+    places: Places
+    year: int | None
 
 
-@dataclasses.dataclass(frozen=True)
-class Columns:
-    """The columns of tidy readings. A `wide` table's headers are the places of its one axis.
+class Tidy(NamedTuple):
+    """A table's content. `columns` and `places` have any new labels and places.
 
-    `dates` is how the first table spelled them, which settles the doubts of a few new rows.
+    Attributes:
+        readings: y by instant and place id.
+        inputs: their codes by instant and place id, or in a wide table by series id.
+        doubtful: the keys of readings whose local hour came twice, and which may mean either.
+        remarks: sentences on what was left out or respelled.
     """
 
-    time: str
-    series: tuple[str, ...]
-    axes: tuple[Axis, ...]
-    y: tuple[str, ...]
-    wide: bool
-    dates: str = ""
-
-    @property
-    def x(self) -> list[str]:
-        return [axis.name for axis in self.axes]
-
-    @property
-    def keys(self) -> list[str]:
-        return [*self.series, self.time, *self.x]
-
-    def knowing(self, readings: pd.DataFrame) -> "Columns":
-        axes = tuple(axis.knowing(readings[axis.name].drop_duplicates()) for axis in self.axes)
-        return dataclasses.replace(self, axes=axes)
-
-    def positions(self, readings: pd.DataFrame) -> np.ndarray:
-        """[P, Dx] float32. A table without x has one place."""
-        columns = [axis.positions(readings[axis.name]) for axis in self.knowing(readings).axes]
-        return np.stack(columns or [np.zeros(len(readings))], 1).astype(np.float32)
+    columns: Columns
+    places: Places
+    readings: Chunk
+    inputs: Chunk
+    dated: bool
+    zone: str
+    doubtful: np.ndarray
+    remarks: list[str]
 
 
-def tidy(
-    table: pd.DataFrame, layout: Layout, known: Columns | None = None
-) -> tuple[pd.DataFrame, Columns]:
-    """The readings in the order of their keys. A further table is read as the `known` one was."""
-    separator, table = table.attrs.get("separator", ""), _with_named_index(table)
-    columns = known or _find_columns(table, layout)
-    named = [*columns.series, columns.time, *([] if columns.wide else [*columns.x, *columns.y])]
-    picked = pick(table, named)
-    values = _unnamed(table, named) if columns.wide else picked[list(columns.y)]
-    if values.size > MOST_READINGS:
-        raise UserError(f"The table has {values.size:,} readings. The limit is {MOST_READINGS:,}.")
-    # Rows without readings are empty lines and footnotes.
-    filled = ~pd.concat([cells.missing(c) for _, c in values.items()], axis=1).all(axis=1)
-    picked, values = picked[filled.to_numpy()], values[filled.to_numpy()]
-    if values.empty:
-        raise UserError("The table has no readings.")
-    numeric = [c for frame in (values, picked.filter(columns.x)) for _, c in frame.items()]
-    decimal = cells.decimal_mark(numeric, layout.decimal, separator)
-    readings = pd.DataFrame({name: cells.text(picked[name]).array for name in columns.series})
-    times, dates = cells.times(picked[columns.time], layout.date_format, decimal, columns.dates)
-    readings[columns.time] = times.array
-    readings.index = picked.index
-    y = np.stack([cells.numbers(column, decimal) for _, column in values.items()], 1)
-    places = picked
+class _Rows(NamedTuple):
+    """The R rows that hold anything: their key cells, `y` [R, C] and the inputs' `codes` [R, I]."""
+
+    keys: pd.DataFrame
+    y: np.ndarray
+    headers: pd.Index
+    codes: np.ndarray
+    sources: tuple[Input, ...]
+    decimal: str
+
+
+def tidy(table: pd.DataFrame, layout: Layout, known: Known | None = None) -> Tidy:
+    """A later table is read as the `known` one was, and may lack some columns of y or inputs."""
+    columns, remarks = known.columns if known else Columns.named(table, layout), list[str]()
+    keys, y, headers, codes, sources, decimal = _read_rows(table, columns, layout, known, remarks)
+    own = keys.iloc[:, len(columns.time_columns) :]
+    which, first = cells.distinct_rows([column for _, column in own.items()], len(own))
+    times = read_times(keys, columns, layout, decimal, known.year if known else None, which)
+    distinct, is_read = own.iloc[first], ~np.isnan(y)
     if columns.wide:
-        rows, which = np.nonzero(~np.isnan(y))
-        readings, y = readings.iloc[rows], y[rows, which, None]
-        places = pd.DataFrame({columns.x[0]: values.columns[which]}, readings.index)
-    if not known:
-        axes = tuple(Axis.like(places[name], decimal) for name in columns.x)
-        columns = dataclasses.replace(columns, axes=axes, dates=dates)
-    readings = readings.assign(
-        **{axis.name: axis.tidy(places[axis.name], decimal).array for axis in columns.axes},
-        **dict(zip(columns.y, y.T, strict=True)),
+        # Each header is a place of each series that has a reading under it.
+        used = pd.DataFrame(is_read).groupby(which).any().to_numpy()
+        series, header = np.nonzero(used)
+        named = distinct.iloc[series].assign(**{columns.x[0]: headers[header]})
+        places, ids = _read_places(named, columns, layout, decimal, known, remarks)
+        grid = np.full(used.shape, -1, np.int32)
+        grid[used] = ids
+        rows = np.arange(len(y), dtype=np.int32).repeat(is_read.sum(1))
+        place, y = grid[which][is_read], y[is_read][:, None]
+        owner = places.find_series(read_axes(distinct, places.series_axes, decimal)[1])[which]
+    else:
+        places, ids = _read_places(distinct, columns, layout, decimal, known, remarks)
+        owner, rows = ids[which], np.flatnonzero(is_read.any(1)).astype(np.int32)
+        place = owner[rows]
+        y = pd.DataFrame(y[rows], columns=headers, copy=False).reindex(columns=columns.y).to_numpy()
+
+    average, has_inputs = layout.average_duplicates, ~np.isnan(codes).all(1)
+    if orphans := (has_inputs & (owner < 0)).sum():
+        remarks.append(f"Left out the inputs in {orphans:,} rows of series without readings.")
+    has_inputs &= owner >= 0
+    readings = duplicates.merged(
+        times.instants[rows], place, y, columns.y, [average], lambda i: keys.index[rows[i]]
     )
-    return _merged(readings, columns, layout.average_duplicates), columns
+    inputs = duplicates.merged(
+        times.instants[has_inputs],
+        owner[has_inputs],
+        codes[has_inputs],
+        [source.name for source in sources],
+        [average and source.kind != "category" for source in sources],
+        lambda i: keys.index[has_inputs][i],
+    )
+    if repeats := len(rows) - len(readings.keys):
+        remarks.append(f"Merged {repeats:,} readings into others of the same time and place.")
+    columns = dataclasses.replace(
+        columns,
+        series_axes=places.series_axes,
+        axes=places.x_axes,
+        inputs=sources,
+        dates=columns.dates or times.spelling,
+        decimal=columns.decimal or decimal,
+    )
+    doubt = times.doubtful[rows]
+    doubtful = keys_of(times.instants[rows[doubt]], place[doubt])
+    return Tidy(columns, places, readings, inputs, times.dated, times.zone, doubtful, remarks)
 
 
-def pick(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """The columns of those names, whatever their letter case."""
-    headers = [folded(header) for header in table.columns]
-    for name in names:
-        if (count := headers.count(folded(name))) != 1:
-            listed = ", ".join(map(str, table.columns[:12]))[:150]
-            raise UserError(f"The table has {count or 'no'} columns called {name!r}: {listed}.")
-    return table.iloc[:, [headers.index(folded(n)) for n in names]].set_axis(list(names), axis=1)
-
-
-def _with_named_index(table: pd.DataFrame) -> pd.DataFrame:
-    new = [name for name in table.index.names if name is not None and name not in table.columns]
-    return table.reset_index(new) if new else table
-
-
-def _find_columns(table: pd.DataFrame, layout: Layout) -> Columns:
-    headers = set(map(folded, table.columns))
-
-    def split(names: str) -> tuple[str, ...]:
-        parts = [names] if folded(names) in headers else names.split(",")
-        return tuple(filter(None, map(str.strip, parts)))
-
-    x, y, series = map(split, (layout.x, layout.y, layout.series))
-    wide = not headers & set(map(folded, x + y)) and len(x) < 2 and len(y) < 2
-    if wide:
-        x, y = x or ("x",), y or ("value",)
-    if not y:
-        raise UserError("--y is required: it names the columns to forecast.")
-    if max(len(x), len(y)) > MOST_COLUMNS:
-        raise UserError(f"x and y may each have {MOST_COLUMNS} columns at most.")
-    names = list(map(folded, [layout.time, *x, *y, *series]))
-    if len(set(names)) < len(names):
-        raise UserError("time, x, y and series must be different columns.")
-    return Columns(layout.time, series, tuple(Axis(name, "number") for name in x), y, wide)
-
-
-def _unnamed(table: pd.DataFrame, named: Sequence[str]) -> pd.DataFrame:
-    """A wide table's other columns. One without a header numbers the rows, and one in which
-    no cell starts like a number holds remarks."""
-    left_out = {"", "unnamed: 0", *map(folded, named)}
-    wanted = [
-        folded(header) not in left_out and cells.text(column).str.match(r"\W?\.?\d").any()
-        for header, column in table.items()
-    ]
-    others = table.loc[:, wanted]
-    if not others.shape[1]:
+def _read_rows(
+    table: pd.DataFrame, columns: Columns, layout: Layout, known: Known | None, remarks: list[str]
+) -> _Rows:
+    keys = pick(table, columns.key_columns)
+    given = present(table, [source.name for source in columns.inputs])
+    named = set(map(folded, [*keys.columns, *given.columns]))
+    others = table.iloc[:, [folded(header) not in named for header in table.columns]]
+    values = Values.of_places(others) if columns.wide else Values(present(others, columns.y))
+    headers = values.table.columns
+    if not len(headers) + given.shape[1]:
+        pick(table, [] if columns.wide else columns.y)
         raise UserError("The table has no column of readings.")
-    return others.rename(columns=lambda header: str(header).strip())
+    taken = {"", *map(folded, headers)}
+    remarks += table.attrs.get("remarks", [])
+    if unused := [str(header) for header in others.columns if folded(header) not in taken]:
+        remarks.append(f"Left out the columns {_listed(unused)}.")
 
-
-def _merged(readings: pd.DataFrame, columns: Columns, average: bool) -> pd.DataFrame:
-    """A repeated reading counts once, and two that disagree are refused unless to be averaged."""
-    keys, y = columns.keys, list(columns.y)
-    groups = readings.groupby(keys, sort=True)[y]
-    if not average and readings.duplicated(keys).any():
-        clash = groups.transform("min") < groups.transform("max")
-        if clash.any(axis=None):
-            row, column = np.argwhere(clash.to_numpy())[0]
-            group = groups.ngroup().to_numpy()
-            rivals = readings[y[column]][group == group[row]].dropna().drop_duplicates()
-            raise UserError(
-                f"Rows {rivals.index[0]} and {rivals.index[1]} give different {y[column]!r} for "
-                "one time and place. Check --x, --y and --series, or give --average_duplicates."
+    numeric = [keys[a.name] for a in columns.axes if a.kind == "number" and not columns.wide]
+    numeric += [column for _, column in given.items()]
+    separator = table.attrs.get("separator", "")
+    decimal = values.decimal_mark(numeric, layout.decimal, separator, columns.decimal)
+    if decimal and decimal != (columns.decimal or "point"):
+        remarks.append(f"Numbers have a decimal {decimal}.")
+    y = values.numbers(decimal)
+    before = [s if known else s.like(given[s.name], decimal) for s in columns.inputs]
+    sources, codes = read_inputs(given, before, decimal)
+    for old, new in zip(before, sources, strict=True):
+        if rare := new.labels[len(old.labels) if known else new.width :]:
+            remarks.append(
+                f"In {new.name!r}, the {'new' if known else 'rare'} labels {_listed(rare)} are "
+                "stored, and count as none of the other labels."
             )
-    return (groups.mean() if average else groups.first()).reset_index()
+    # Other rows are empty lines, footnotes and missing readings.
+    if not (filled := ~(np.isnan(y).all(1) & np.isnan(codes).all(1))).all():
+        remarks.append(f"Left out {(~filled).sum():,} rows without readings.")
+        keys, y, codes = keys[filled], y[filled], codes[filled]
+    if not len(y):
+        raise UserError("The table has no readings.")
+    return _Rows(keys, y, headers, codes, sources, decimal)
+
+
+def _read_places(
+    named: pd.DataFrame,
+    columns: Columns,
+    layout: Layout,
+    decimal: str,
+    known: Known | None,
+    remarks: list[str],
+) -> tuple[Places, np.ndarray]:
+    """All the places, and the id of each row of `named`."""
+    x_axes = columns.axes
+    if not known:
+        x_axes = tuple(Axis.like(named[x], decimal, layout.places, alone=True) for x in columns.x)
+        # Beside other coordinates, long whole numbers are a map's metres.
+        metres = tuple(Axis.like(named[x], decimal, layout.places, alone=False) for x in columns.x)
+        if len(metres) > 1 and all(axis.kind == "number" for axis in metres):
+            x_axes = metres
+    axes, codes = read_axes(named, (*columns.series_axes, *x_axes), decimal)
+    for axis, own in zip(axes, codes.T, strict=True):
+        if axis.kind != "number":
+            written, meant = cells.text(named[axis.name]).to_numpy(), np.asarray(axis.written(own))
+            if (other := written != meant).any():
+                first, count = other.argmax(), len(set(written[other]))
+                more = f", and {count - 1:,} more likewise" if count > 1 else ""
+                remarks.append(f"Took {written[first]!r} for {meant[first]!r}{more}.")
+    register = known.places.register if known else Register(np.zeros((0, len(axes))))
+    split, register = len(columns.series), register.including(codes)
+    places = Places(axes[:split], axes[split:], register)
+    # Nothing is new, so what has been worked out about the places still holds.
+    if known and register is known.places.register:
+        places = known.places
+    return places, register.find(codes)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 6:,} more" if len(names) > 6 else ""
+    return ", ".join(repr(name[:30]) for name in names[:6]) + more

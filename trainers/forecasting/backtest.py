@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from data_pipelines.tables.history import History
 from snp_tf.support.formats import Format
-from trainers.forecasting.history import History, group_numbers
+from trainers.forecasting import preparing
 from trainers.forecasting.projecting import STATISTICS, Projector
+from trainers.forecasting.steps import Steps
 
 FORMAT = Format("snp-tf backtest", version=1)
 RIVALS = {"persistence": "persistence", "place_mean": "the mean of each place"}
@@ -40,43 +42,43 @@ class Backtest(NamedTuple):
 
 def run(history: History, project: Projector, horizon: int) -> Backtest:
     """A forecast at lead k knows the steps that are at least k - 1/2 ticks older."""
-    steps, columns = history.steps, history.columns
+    steps, columns = preparing.steps_of(history), history.columns
+    place, series, ticks, values = history.arrays
     leads = np.unique(np.geomspace(1, max(1, horizon), 50).round().astype(int))
     leads = leads[np.unique(np.linspace(0, len(leads) - 1, _MOST_LEADS).round().astype(int))]
-    tested = np.flatnonzero(history.ticks > history.trained_until)
+    tested = np.flatnonzero(~preparing.in_training_span(history))
     row, lead = np.tile(tested, len(leads)), leads.repeat(len(tested))
-    origin = steps.latest(history.series[row], history.ticks[row] - lead + 0.5)
+    origin = steps.latest(series[row], ticks[row] - lead + 0.5)
     row, lead, origin = (part[origin >= 0] for part in (row, lead, origin))
-    predicted = project(steps, origin, history.ticks[row], steps.x[row])
-    place = group_numbers(history.readings, [*columns.series, *columns.x])
+    predicted = project(steps, origin, ticks[row], steps.x[row])
+    predicted = predicted + preparing.offset(history, "y")[:, None]
     parts = []
-    for index, name in enumerate(columns.y):
-        y = history.readings[name].to_numpy()
+    for index, y in enumerate(values.T):
         part = pd.DataFrame(predicted[:, index], columns=STATISTICS)
         part = part.assign(y=index, row=row, place=place[row], lead=lead, truth=y[row])
-        parts.append(part.assign(**_rivals(history, y, place, row, origin))[~np.isnan(y[row])])
+        parts.append(part.assign(**_rivals(history, steps, y, row, origin))[~np.isnan(y[row])])
     forecasts = pd.concat(parts, ignore_index=True)
     forecasts["y"] = pd.Categorical.from_codes(forecasts["y"], pd.Index(columns.y))
     return Backtest(forecasts, _scores(forecasts))
 
 
 def _rivals(
-    history: History, y: np.ndarray, place: np.ndarray, row: np.ndarray, origin: np.ndarray
+    history: History, steps: Steps, y: np.ndarray, row: np.ndarray, origin: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The place's last reading and the mean of its readings, both as known at each `origin`.
 
     A place that has had none takes the origin's nearest reading, and the training span's mean.
     """
-    known = np.flatnonzero(~np.isnan(y))
+    place, known = history.arrays.place.astype(int), np.flatnonzero(~np.isnan(y))
     known = known[np.argsort(place[known], kind="stable")]
-    keys = place[known] * len(history.steps) + history.steps.of_reading[known]
-    last = np.searchsorted(keys, place[row] * len(history.steps) + origin, "right") - 1
+    keys = place[known] * len(steps) + steps.of_reading[known]
+    last = np.searchsorted(keys, place[row] * len(steps) + origin, "right") - 1
     seen = (last >= 0) & (place[known[last]] == place[row])
     groups = pd.Series(y[known]).groupby(place[known])
     means = (groups.cumsum() / (groups.cumcount() + 1)).to_numpy()
-    overall = np.nanmean(y[history.ticks <= history.trained_until])
+    overall = np.nanmean(y[preparing.in_training_span(history)])
     latest, mean = (np.where(seen, values[last], overall) for values in (y[known], means))
-    steps, new = history.steps, np.flatnonzero(~seen)
+    new = np.flatnonzero(~seen)
     for step, which in pd.Series(new).groupby(origin[new]):
         others = steps.rows(np.array(step), _MOST_NEIGHBOURS)
         if len(others := np.unique(others[~np.isnan(y[others])])):

@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import MaxNLocator
 
+from data_pipelines.tables.history import History
 from trainers.forecasting.backtest import RIVALS, Backtest
-from trainers.forecasting.history import History
 from trainers.forecasting.projecting import STATISTICS
 from trainers.pages import Figure, literal_text, png
 
@@ -72,7 +72,7 @@ def _across_places(history: History, name: str, ahead: pd.DataFrame) -> Figure:
     columns, canvas = history.columns, Canvas((8, 4.5), layout="constrained")
     first = [*columns.series, "lead"]
     rows = ahead[(ahead[first] == ahead[first].iloc[0]).all(axis=1)]
-    x = columns.knowing(history.readings).positions(rows)
+    x = history.coordinates_of(rows)
     axes = canvas.add_subplot(xlabel=columns.x[0], ylabel=[*columns.x, name][1])
     if len(columns.x) == 2:
         canvas.colorbar(axes.scatter(x[:, 0], x[:, 1], c=rows["mean"]), label=name)

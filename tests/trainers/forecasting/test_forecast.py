@@ -95,6 +95,7 @@ def test_a_loss_is_said_plainly():
     ]
 
 
+@pytest.mark.slow
 def test_the_test_span_changes_neither_the_fit_nor_any_earlier_forecast(model):
     table, first_changed = lakes(), DAYS[TRAINED_DAYS]
     table.loc[table["day"] >= first_changed, ["heat", "<b>salt"]] *= -50
@@ -153,10 +154,10 @@ def test_the_export_gives_the_forecast(folder, model):
 
 
 def test_refusals_leave_everything_as_it_was(folder, tmp_path):
-    lakes().query("day < '2024-01-20'").to_csv(tmp_path / "short.csv")
+    lakes().query("day < '2024-01-12'").to_csv(tmp_path / "short.csv")
     fresh = {"table": folder / "lakes.csv", "workdir": tmp_path / "new"}
     for changes, cause in [
-        ({"table": tmp_path / "short.csv"}, "'day' has 19 different times"),
+        ({"table": tmp_path / "short.csv"}, "'day' has 11 different times"),
         ({"series": ""}, "give different"),
         ({"at": "deep"}, "'deep' is not a number"),
         ({"workdir": tmp_path}, "not empty"),
