@@ -122,7 +122,7 @@ def _refuse_unused_flags(config: Config, family: type[Config], given: dict[str, 
 def _stored(run: Run, family: type[Config], given: dict[str, Any]) -> dict[str, Any]:
     """The settings that the run remembers, unless `given` contradicts one that must stay."""
     if not run.settings_path.exists():
-        if {"checkpoints", METRICS_FILE} & set(run.folder.names()):
+        if {"best", "checkpoints", METRICS_FILE} & set(run.folder.names()):
             raise UserError(f"{run.folder} holds results but no config.json. Choose a new folder.")
         return {}
     config, training = _settings_of(run, family)
