@@ -1,1 +1,1 @@
-"""What trainers.evaluate does: score runs on one held_out, stage demonstrations, and report."""
+"""The parts of trainers.evaluate: it scores runs on held-out episodes, and writes a report."""
