@@ -29,7 +29,7 @@ class EvaluationSettings(Settings):
     def folders(self) -> tuple[list[str], Location]:
         """The run folders to score, and the folder to write."""
         # Commas separate runs, except in the name of a folder that exists, such as lr=1e-3,w=8.
-        runs = []
+        runs: list[str] = []
         for value in self.workdir:
             runs += [value] if "," not in value or Location(value).is_dir() else value.split(",")
         names = [name for value in self.pretrained for name in value.split(",")]
