@@ -10,7 +10,7 @@ from data_pipelines.worlds.base import SceneWorld
 _CANDIDATES = 512
 
 
-class Staging(NamedTuple):
+class ScriptedContext(NamedTuple):
     """One episode's context: viewpoints [T, N, Dx], pictures [T, N, ...] and counts [T]."""
 
     x: np.ndarray
@@ -27,11 +27,13 @@ class Script(NamedTuple):
     counts: np.ndarray
     left_out: Callable[[np.ndarray], np.ndarray] = lambda x: np.zeros(x.shape[:2], bool)
 
-    def stage(self, world: SceneWorld, scene: Any, rng: np.random.Generator) -> Staging:
+    def render_context(
+        self, world: SceneWorld, scene: Any, rng: np.random.Generator
+    ) -> ScriptedContext:
         candidates = world.viewpoints(rng, (len(self.counts), _CANDIDATES))
         left_out = self.left_out(candidates)
         if ((~left_out).sum(1) < self.counts).any():
             raise ValueError("The script leaves out nearly every viewpoint of a step.")
         allowed_first = np.argsort(left_out, axis=1, kind="stable")[:, : max(self.counts), None]
         x = np.take_along_axis(candidates, allowed_first, 1)
-        return Staging(x, world.render(scene, x), np.asarray(self.counts, np.int32))
+        return ScriptedContext(x, world.render(scene, x), np.asarray(self.counts, np.int32))

@@ -62,7 +62,7 @@ class _SampledScene:
     def demonstrate(self, script: Script, cameras: dict[str, np.ndarray]) -> Demonstration:
         """`cameras` holds each one's viewpoint at every step, [T, Dx]."""
         world, scene, query_x = self._world, self.truth, np.stack(list(cameras.values()), 1)
-        context, action = script.stage(world, scene, self._rng), world.actions(scene)
+        context, action = script.render_context(world, scene, self._rng), world.actions(scene)
         views = {"truth": world.render(scene, query_x)}
         for name, sampler in self._samplers.items():
             for k, sample in enumerate(to_bytes(sampler(context, action, query_x, self._rng))):

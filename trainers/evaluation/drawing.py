@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from data_pipelines.scripts import Staging
+from data_pipelines.scripts import ScriptedContext
 
 _FONT = ImageFont.load_default(12)
 _LINE, _GAP, _GROUP_GAP = 15, 2, 10
@@ -23,7 +23,7 @@ class Demonstration(NamedTuple):
         views: the truth and each sample by name, as the `cameras` see it, [T, cameras, H, W, 3].
     """
 
-    context: Staging
+    context: ScriptedContext
     maps: np.ndarray
     actions: list[list[str]]
     cameras: list[str]

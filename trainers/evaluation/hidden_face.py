@@ -45,7 +45,9 @@ def measure_hidden_face(
         scene = world.simulate(rng, LENGTH)
         script, cameras = hidden_face(world, scene, rng)
         query_x = cameras["hidden face"][:, None]
-        samples = sampler(script.stage(world, scene, rng), world.actions(scene), query_x, rng)
+        samples = sampler(
+            script.render_context(world, scene, rng), world.actions(scene), query_x, rng
+        )
         truth = world.render(scene, query_x)[:, 0] / 255
         rows.append(shares(samples[:, :, 0], truth, scene.colour[0]))
     ones = np.ones((len(rows), 1))

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from data_pipelines.episodes.episode_set import read_manifest
 from data_pipelines.episodes.regimes import SplitSettings
-from data_pipelines.scripts import Staging
+from data_pipelines.scripts import ScriptedContext
 from data_pipelines.worlds import WORLDS, WorldSettings
 from snp_tf.episode import Sets
 from snp_tf.models.configs import Config
@@ -50,7 +50,11 @@ class PriorSampler:
         )
 
     def __call__(
-        self, context: Staging, action: np.ndarray, query_x: np.ndarray, rng: np.random.Generator
+        self,
+        context: ScriptedContext,
+        action: np.ndarray,
+        query_x: np.ndarray,
+        rng: np.random.Generator,
     ) -> np.ndarray:
         """The means at `query_x` [T, M, Dx], as [samples, T, M, ...]."""
         inputs = tf.nest.map_structure(

@@ -200,7 +200,7 @@ def test_the_hidden_face_is_shown_at_steps_10_to_12_and_not_before(seed):
     world, rng = ColorCube(32, jitter=True), np.random.default_rng(seed)
     scene = world.simulate(rng, 30)
     script, cameras = hidden_face(world, scene, rng)
-    _, pictures, count = script.stage(world, scene, rng)
+    _, pictures, count = script.render_context(world, scene, rng)
 
     def area(pictures):
         same = ((pictures > 0) == (PALETTE[scene.colour[0]] > 0)).all(-1)
