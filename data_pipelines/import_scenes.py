@@ -2,7 +2,7 @@
 
     python -m data_pipelines.import_scenes --input=FOLDER_OR_FILE --output=DATA
 
-It reads NeRF-style transforms*.json, a table (.csv), .npz arrays, or DeepMind's GQN .tfrecord.
+It reads NeRF-style transforms*.json, a table, .npz arrays, or DeepMind's GQN .tfrecord.
 docs/importing.md gives each layout. Look at the result with data_pipelines.describe.
 """
 

@@ -22,7 +22,9 @@ def find_files(source: Path, formats: Sequence[Sequence[str]], summary: Summary)
     visible = [source] if source.is_file() else _visible_files(source, known, summary)
     found = [[file for file in visible if file.suffix.lower() in endings] for endings in formats]
     if not (found := [files for files in found if files]):
-        raise UserError(f"{source} has no transforms*.json, .csv, .npz or .tfrecord.")
+        raise UserError(
+            f"{source} has no transforms*.json, .tfrecord, .csv, .tsv, .npz, .xlsx or .parquet."
+        )
     files, *others = found
     summary.left_out.name("Files of another format", (file for some in others for file in some))
     splits = _named_splits(files)

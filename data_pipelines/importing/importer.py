@@ -28,6 +28,7 @@ _READERS: dict[tuple[str, ...], Reader] = {
     (".tfrecord",): gqn.read,
     (".csv", ".tsv"): scene_table.read,
     (".npz",): arrays.read,
+    (".xlsx", ".parquet"): scene_table.read,
 }
 _DIRECTIONS = {"opencv": "right, down, forward", "opengl": "right, up, back"}
 

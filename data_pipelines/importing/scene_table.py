@@ -32,7 +32,7 @@ _FOCAL, _CENTRE = ["fx", "fy"], ["cx", "cy"]
 def read(file: Path, settings: ImportSettings, summary: Summary) -> Iterator[Recording]:
     """A row without an image is a step without views, which may still have an action."""
     try:
-        rows, actions = _rows(file, summary)
+        rows, actions = _rows(file, settings.decimal, summary)
     except UserError as error:
         raise (error if str(file) in str(error) else UserError(f"{file}: {error}")) from None
     episodes = rows.groupby(["episode", "split"], sort=False)
@@ -56,7 +56,7 @@ def read(file: Path, settings: ImportSettings, summary: Summary) -> Iterator[Rec
         yield recording
 
 
-def _rows(file: Path, summary: Summary) -> tuple[pd.DataFrame, list[str]]:
+def _rows(file: Path, decimal: str, summary: Summary) -> tuple[pd.DataFrame, list[str]]:
     """The checked cells by row number, with steps that count from 0, and the action's columns."""
     table = read_cells(file, "episode")
     separator, headers = table.attrs["separator"], {folded(h): h for h in table.columns}
@@ -74,17 +74,18 @@ def _rows(file: Path, summary: Summary) -> tuple[pd.DataFrame, list[str]]:
         if folded(header) not in used and filled[index].any()
     ]
     summary.left_out.name("Columns that import does not use", unused)
+    summary.understood.name("Remarks", table.attrs.get("remarks", ()))
     summary.understood.name("Pose columns", ["m00 to m23"] if pose is _MATRIX else pose)
     summary.understood.name("Lens columns", lens)
     summary.understood.name("Action columns, in order", actions)
 
     table = pick(table, labels + numeric)
     blank = cells.missing(table["step"]) & cells.missing(table["image"])
-    remarks = table.index[blank & filled.any(axis=1)]
-    summary.left_out.name("Rows with neither step nor image", (f"{n} of {file}" for n in remarks))
+    skipped = table.index[blank & filled.any(axis=1)]
+    summary.left_out.name("Rows with neither step nor image", (f"{n} of {file}" for n in skipped))
     if (table := table[~blank]).empty:
         raise UserError(f"{file} lists no frames.")
-    decimal = cells.decimal_mark([table[name] for name in numeric], "", separator)
+    decimal = cells.decimal_mark([table[name] for name in numeric], decimal, separator)
     summary.understood.name("Decimal mark", [decimal or "point"])
     rows = pd.DataFrame(
         {name: cells.text(table[name]) for name in labels}

@@ -23,6 +23,9 @@ class ImportSettings(Settings):
     time_tolerance: float = setting(
         -1.0, "Times this close are one step. -1 finds it from the gaps between them.", -1, 1e30
     )
+    decimal: str = setting(
+        "", "For a table whose numbers can be read in two ways.", choices=["", "point", "comma"]
+    )
     ignore_masks: bool = setting(False, "Import whole pictures, although a file gives masks.")
     skip_bad_images: bool = setting(False, "Carry on without missing or unreadable images.")
     workers: int = setting(0, "Processes; 0 takes one per core.", 0, 1024)

@@ -1,6 +1,8 @@
 """Tables with a row for each view."""
 
 import numpy as np
+import pandas as pd
+import pytest
 
 from tests.data_pipelines.importing.inputs import (
     assert_import_refused,
@@ -60,6 +62,23 @@ def test_the_summary_names_the_columns_and_rows_that_were_left_out(tmp_path, cap
     assert "step column of: 5\n" in read
     assert "does not use: Reward\n" in left_out
     assert f"neither step nor image: 5 of {folder / 'views.csv'}\n" in left_out
+
+
+@pytest.mark.parametrize("save", ["to_excel", "to_parquet"])
+def test_a_workbook_or_parquet_file_reads_as_its_csv(save, tmp_path):
+    folder = table(tmp_path / "in", HEADER, ("a", 1, 0, ""), ("a", 0, 1, ""), ("b", 0, 2, ""))
+    file = folder / {"to_excel": "views.xlsx", "to_parquet": "views.parquet"}[save]
+    getattr(pd.read_csv(folder / "views.csv"), save)(file, index=False)
+    [train], [test] = imported(file, "--field_of_view=90")[1].values()
+    assert (numbers_of(train), numbers_of(test)) == ([[1], [0]], [[2]])
+
+
+def test_a_number_that_can_be_read_in_two_ways_needs_the_decimal_mark(tmp_path):
+    file = table(tmp_path / "in", f"{HEADER},action", ("a", 0, 0, ",1.250")) / "views.csv"
+    file.write_text(file.read_text().replace(",", ";"))
+    assert_import_refused(file, "--decimal", tmp_path, "--field_of_view=90")
+    [episode] = imported(file, "--field_of_view=90", "--decimal=comma")[1]["train"]
+    assert episode["action"].tolist() == [[1250]]
 
 
 def test_half_a_lens_is_refused(tmp_path):
