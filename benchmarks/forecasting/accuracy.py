@@ -145,7 +145,7 @@ def _written(figures: Iterable[float]) -> list[str]:
 
 _LOSSES = ["With inputs", "Without", "Chronos-2 with", "Chronos-2 without"]
 _ERRORS = ["MAE of the median", "MAE of the mean", "MAE of linear interpolation"]
-CASES: dict[Callable[[Path, Tables], Rows], list[str]] = {
+CASES: dict[Callable[..., Rows], list[str]] = {
     accuracy: ["Table", *_ACCURACY],
     totals: ["Table", *_TOTALS],
     known_inputs: ["Table", *_LOSSES, "With / without", "With / Chronos-2 with", "90% cover"],

@@ -21,8 +21,9 @@ class LastReading:
         self.y = y if isinstance(y, str) else y[0]
         self.rows = table
 
-    def update(self, table):
-        self.rows = pd.concat([self.rows, table]).drop_duplicates([self.time, *self.x])
+    def update(self, table, replace=False):
+        merged = pd.concat([self.rows, table]).drop_duplicates([self.time, *self.x])
+        self.rows = table if replace else merged
 
     def predict(self, wanted):
         assert self.y not in wanted
