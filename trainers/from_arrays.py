@@ -72,8 +72,8 @@ def _packed(x: Any, y: Any, action: Any) -> Iterator[Packed]:
         raise UserError("x, y and any action must have the same number of episodes, at least 1.")
     for index in range(len(x)):
         try:
-            sets = ([_as_rows(views) for views in steps] for steps in (x[index], y[index]))
-            yield pack(*sets, None if action is None else _as_rows(action[index]))
+            xs, ys = ([_as_rows(views) for views in steps] for steps in (x[index], y[index]))
+            yield pack(xs, ys, None if action is None else _as_rows(action[index]))
         except UserError as error:
             raise UserError(f"Episode {index}: {error}") from error
         except (TypeError, ValueError) as error:

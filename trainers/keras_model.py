@@ -133,7 +133,8 @@ class KerasModel(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**config | {"config": registry.from_stored(config["config"])})
+        options = dict(config)
+        return cls(registry.from_stored(options.pop("config")), **options)
 
     def _seeds(self, episode: Episode, start: Any) -> tf.Tensor:
         """(seed, the episode's place in the stream), [B, 2], as the trainers' reader gives."""

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,7 +74,7 @@ def plot_curves(
 
 
 def draw_curves(
-    panels: Sequence[Axes],
+    panels: Iterable[Axes],
     steps: Sequence[int],
     x: np.ndarray,
     means: np.ndarray,
@@ -117,7 +117,7 @@ def plot_frames(rows: Mapping[str, Any]) -> Figure:
     axes = (figure := Figure(size, layout="constrained")).add_subplot(xlabel="t")
     sheet = mosaic(np.stack([row if row.dtype == np.uint8 else to_bytes(row) for row in frames]))
     axes.imshow(sheet, interpolation="nearest")
-    axes.set_xticks((np.arange(length) + 0.5) * (width + 1) - 1, range(length))
+    axes.set_xticks((np.arange(length) + 0.5) * (width + 1) - 1, [*map(str, range(length))])
     axes.set_yticks((np.arange(len(rows)) + 0.5) * (height + 1) - 1, list(rows))
     axes.tick_params(length=0)
     return figure

@@ -9,6 +9,8 @@ import pytest
 
 from data_pipelines.episodes import reader
 from data_pipelines.episodes.episode_set import open_set
+from data_pipelines.poses import viewpoints
+from data_pipelines.worlds.cameras import Orbit
 from data_pipelines.writer import write_episodes
 from snp_tf.saving.runs import Run
 from snp_tf.support.errors import UserError
@@ -84,6 +86,16 @@ def test_keywords_override_the_preset_wherever_they_stand(launches, tmp_path):
         train(X, pictures, workdir=tmp_path, steps=np.int64(9), preset="smoke", start_from=None)
     assert (launches[0]["steps"], launches[0]["tower_depth"]) == (9, 8)
     assert "start_from" not in launches[0]
+
+
+def test_calibrated_cameras_give_the_scene_a_frame(launches, tmp_path):
+    rng, pictures = np.random.default_rng(0), np.zeros((2, 2, 3, 8, 8, 3), np.uint8)
+    poses = Orbit(4, 0.3, 0.6).poses(rng.uniform(0, 6, 12)).reshape(2, 2, 3, 4, 4)
+    x = viewpoints(poses, [[8, 0, 4], [0, 8, 4], [0, 0, 1]], 8)
+    with pytest.raises(KeyboardInterrupt):
+        train(x, pictures, workdir=tmp_path, preset="imported")
+    stated = open_set(launches[0]["data"]).manifest.model
+    assert (stated["camera_axes"], stated["scene_frame"].count(",")) == ("opencv", 12)
 
 
 @pytest.mark.slow

@@ -28,7 +28,7 @@ FLAGS = [
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
-    """A run made as a user makes it, and what it printed."""
+    """A run made as a user makes it, and what it printed. Every test that needs it is slow."""
     folder = tmp_path_factory.mktemp("unbroken") / "run"
     flags = [*FLAGS, "--steps=6", "--checkpoint_every=3", f"--workdir={folder}"]
     command = [sys.executable, "-m", "trainers.tgqn", *flags]
@@ -40,6 +40,7 @@ def run(unbroken, tmp_path):
     return shutil.copytree(unbroken[0], tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_run_folder_holds_metrics_events_and_pictures(unbroken):
     folder, _ = unbroken
     assert [row["step"] for row in logged(folder)] == [1, 2, 3, 4, 5, 6]
@@ -54,12 +55,14 @@ def test_a_run_folder_holds_metrics_events_and_pictures(unbroken):
     assert tf.io.decode_png(png).shape == (6 * 17 - 1, 6 * 17 - 1, 3)
 
 
+@pytest.mark.slow
 def test_standard_error_has_the_progress_bar_and_nothing_else(unbroken):
     lines = unbroken[1].stderr.strip().splitlines()
     assert "6/6" in lines[-1]
     assert all("%|" in line for line in lines if line)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_equals_an_unbroken_one(unbroken, run):
     # As if killed while logging, after the checkpoint of step 3.
     for path in run.glob("checkpoints/ckpt-6.*"):
@@ -77,6 +80,7 @@ def test_a_resumed_run_equals_an_unbroken_one(unbroken, run):
     assert [row["loss"] for row in logged(run)] == [row["loss"] for row in logged(unbroken[0])]
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_left_alone(run, capsys):
     before = snapshot(run)
     tgqn.main([*FLAGS, f"--workdir={run}"])
@@ -84,11 +88,13 @@ def test_a_finished_run_is_left_alone(run, capsys):
     assert snapshot(run) == before
 
 
+@pytest.mark.slow
 def test_a_stored_schedule_in_steps_is_not_replaced_by_a_share(run, capsys):
     tgqn.main([f"--workdir={run}", "--decay_steps=100%", "--warm_up_steps=70%"])
     assert "keeps its --decay_steps=6 --warm_up_steps=0." in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_run_exports_and_animates(run, tmp_path, capsys):
     saved_model.main([f"--workdir={run}", f"--output={tmp_path / 'export'}"])
     gif = tmp_path / "rollouts.gif"
@@ -97,6 +103,7 @@ def test_a_run_exports_and_animates(run, tmp_path, capsys):
     assert Image.open(gif).n_frames == 6
 
 
+@pytest.mark.slow
 def test_the_smoothing_example_scores_every_step(run, capsys):
     smooth.main([f"--workdir={run}", f"--data={run / 'data'}", "--regime=0,2", "--samples=1"])
     _, *rows = map(str.split, capsys.readouterr().out.splitlines())
@@ -135,6 +142,7 @@ def test_an_impossible_flag_is_refused(tmp_path, flag, cause):
     assert_refused(tgqn.main, flags, cause, tmp_path)
 
 
+@pytest.mark.slow
 def test_data_that_does_not_fit_is_refused(run, tmp_path):
     generate.main(["--episodes=2", "--image_size=8", f"--output={tmp_path / 'small'}"])
     for flags in ([*FLAGS, f"--workdir={tmp_path / 'new'}"], [f"--workdir={run}", "--steps=9"]):
@@ -154,6 +162,7 @@ def test_data_that_does_not_fit_is_refused(run, tmp_path):
         ("--views=6", "views=5 (not 6)"),
     ],
 )
+@pytest.mark.slow
 def test_resuming_with_another_model_or_world_is_refused(run, flag, cause):
     assert_refused(tgqn.main, [f"--workdir={run}", "--steps=9", flag], cause, run)
 
@@ -165,6 +174,7 @@ def test_resuming_with_another_model_or_world_is_refused(run, flag, cause):
         ("config.json", '{"format": "snp-tf run", "version": 99}', "Upgrade snp-tf"),
     ],
 )
+@pytest.mark.slow
 def test_a_damaged_run_is_refused(run, tmp_path, file, content, cause):
     (run / file).unlink()
     if content:

@@ -45,7 +45,14 @@ def flat(tensors):
 
 @pytest.mark.parametrize(
     ("name", "replicas", "accumulate"),
-    [("tgqn", 2, 2), ("gqn", 2, 1), ("snp", 1, 1), ("snp", 2, 1), ("np", 2, 2), ("np", 1, 4)],
+    [
+        pytest.param("tgqn", 2, 2, marks=pytest.mark.slow),
+        pytest.param("gqn", 2, 1, marks=pytest.mark.slow),
+        ("snp", 1, 1),
+        pytest.param("snp", 2, 1, marks=pytest.mark.slow),
+        ("np", 2, 2),
+        ("np", 1, 4),
+    ],
 )
 def test_replicas_and_parts_give_one_clipped_adam_update(name, replicas, accumulate):
     config = CONFIGS[name]
@@ -80,7 +87,7 @@ def test_replicas_and_parts_give_one_clipped_adam_update(name, replicas, accumul
     assert np.isfinite(flat(learner.model.weights)).all()
 
 
-@pytest.mark.parametrize("name", ["map", "snp"])
+@pytest.mark.parametrize("name", [pytest.param("map", marks=pytest.mark.slow), "snp"])
 def test_mixed_precision_rounds_the_products_and_nothing_else(name):
     config = CONFIGS[name]
     batch, model = ragged_batch(config, 0), random_model(config)
@@ -110,6 +117,7 @@ ALIGNED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in CONFIGS if name not in ("map_gqn", "kalman")])
 def test_a_tiny_model_learns_to_carry_a_colour_to_a_blind_step(name):
     """For the objects design, the colour is that of a square on grey."""
@@ -141,6 +149,7 @@ def test_a_tiny_model_learns_to_carry_a_colour_to_a_blind_step(name):
     assert error < 0.05 * (0.25 if sprites else 1)
 
 
+@pytest.mark.slow
 def test_the_warm_up_trains_the_prior_and_leaves_the_posterior_for_later():
     config, settings = CONFIGS["map"], dataclasses.replace(SETTINGS, warm_up_steps=1)
     learner = Learner(lambda: random_model(config), settings, Cluster(1).strategy)
