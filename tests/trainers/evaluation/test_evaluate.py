@@ -242,7 +242,7 @@ def test_an_impossible_evaluation_is_refused(runs, tmp_path, flags, cause):
         (tgqn, "--world=gp", "Vectors need trainers.snp"),
         (tgqn, "--jitter", "jitter does not apply to the color_shapes world"),
         (tgqn, "--preset=gp_a", "preset must be one of"),
-        (tgqn, "--workdir={runs}/snp", "holds a snp model, which the other trainer made"),
+        (tgqn, "--workdir={runs}/snp", "holds a snp model, which another command made"),
         (snp, "--world=color_shapes", "pictures, which need trainers.tgqn"),
         (snp, "--model=gqn", "one of snp, np"),
         (snp, "--views=50", "task_a regime needs at least 51 views"),

@@ -129,7 +129,7 @@ def test_the_smoothing_example_scores_every_step(run, capsys):
         ("--dropout_from=-1", "never, plateau or a step"),
         ("--profile=9-3", "profile must be a range"),
         ("--start_from=absent", "absent is not a run folder"),
-        ("--start_from=gp_a", "which the other trainer made"),
+        ("--start_from=gp_a", "which another command made"),
         ("--preset=huge", "preset must be one of cube_paper,"),
         ("--flagfile=absent.cfg", "absent.cfg"),
         ("--data=absent", "absent has no manifest.json"),
