@@ -64,7 +64,13 @@ def test_a_flag_file_as_notepad_saves_it(tmp_path):
     path = tmp_path / "mine.cfg"
     path.write_bytes("\ufeff# é\r\n\r\n  --steps=7 \r\n--data=my set #2  # best".encode())
     given = parse(f"--flagfile={path}")
-    assert given == {"steps": 7, "data": "my set #2", flags.FROM_FILES: ("steps", "data")}
+    assert given == {"steps": 7, "data": "my set #2", flags.FROM_FILES: ("data", "steps")}
+
+
+def test_a_typed_flag_no_longer_counts_as_its_presets():
+    from_files = parse("--preset=cube_quick", "--noguesses", "--steps", "9")[flags.FROM_FILES]
+    assert "camera" in from_files
+    assert not {"guesses", "steps"} & set(from_files)
 
 
 def test_a_flag_file_cannot_include_itself(tmp_path):

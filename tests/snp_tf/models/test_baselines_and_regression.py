@@ -116,17 +116,18 @@ def test_hand_written_gradients_match_differences(name, chunked, monkeypatch):
     def differentiate():
         with tf.GradientTape() as tape:
             loss, _ = objective.negative_elbo(model, episode, passes)
-        return loss, tape.gradient(loss, named_weights(model))
+        return loss, tape.gradient(loss, weights)
 
-    weights, (_, gradients) = named_weights(model), differentiate()
+    weights = {key: weight for key, weight in named_weights(model).items() if weight.trainable}
+    _, gradients = differentiate()
     for part in {key.split(".")[0] for key in weights}:
         own = {key: weights[key].numpy() for key in weights if key.startswith(f"{part}.")}
         norm, losses = tf.linalg.global_norm([gradients[key] for key in own]), []
-        for step in (0.004, -0.004, 0):
+        for step in (0.001, -0.001, 0):
             for key, value in own.items():
                 weights[key].assign(value + step * gradients[key] / norm)
             losses.append(differentiate()[0])
-        assert float(losses[0] - losses[1]) / 0.008 == pytest.approx(float(norm), rel=0.03), part
+        assert float(losses[0] - losses[1]) / 0.002 == pytest.approx(float(norm), rel=0.03), part
 
 
 @pytest.fixture(scope="module")

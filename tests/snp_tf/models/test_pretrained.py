@@ -21,6 +21,7 @@ from tests.snp_cli.test_flags import parse
 from trainers import evaluate, snp
 from trainers.evaluation.hidden_face import measure_hidden_face
 from trainers.presets import VECTOR_PRESETS
+from trainers.training.settings import SCHEDULES
 
 # The shapes' error varies most from episode to episode.
 SCENES = {"shapes": 80, "cube": 10, "multi": 6}
@@ -81,7 +82,9 @@ def test_a_shipped_model_is_small_and_is_its_presets(name):
     else:
         preset = parse_flags([f"--preset={name}_kalman"], "", snp.GROUPS, VECTOR_PRESETS, {})
     assert config == config.pick(config.sizes_for(config.data_shapes, training["length"]) | preset)
-    assert all(training[key] == value for key, value in preset.items() if key in training)
+    # test_schedules.py compares the schedules, which a preset gives as shares of the run.
+    for key in preset.keys() & training.keys() - set(SCHEDULES):
+        assert training[key] == preset[key], key
     assert (folder / f"checkpoints/ckpt-{preset['steps']}.index").exists()
     assert not training["data"]
 
