@@ -4,7 +4,7 @@ Every recurrent part has a `drive` method for its work that does not depend on e
 runs once over all steps of all episodes, with B * T rows; the loop gets it back a step at a time.
 
 A part may also declare what it can do, by an attribute. Callers never test a model's name or type:
-they read these declarations through the properties of `Process`.
+they read these declarations, most of them through the properties of `Process`.
 
     part               attribute        meaning
     encoder, decoder   takes_missing    a NaN in y is a missing value

@@ -11,6 +11,8 @@ import hypothesis
 import pytest
 import tensorflow as tf
 
+from snp_tf.models import registry
+
 # Logical devices can only be made before the first operation.
 tf.config.set_visible_devices([], "GPU")
 tf.config.set_logical_device_configuration(
@@ -28,3 +30,9 @@ def spare_the_collector():
     """TensorFlow keeps every graph that it has traced, and each collection would walk them all."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def own_registry(monkeypatch):
+    """A model that a test or one of the manual's examples registers is gone afterwards."""
+    monkeypatch.setattr(registry, "CONFIGS", list(registry.CONFIGS))

@@ -32,8 +32,8 @@ def test_a_config_comes_back_from_json(config):
     assert registry.from_stored(json.loads(json.dumps(dataclasses.asdict(config)))) == config
 
 
-def test_one_registry_line_lets_a_model_with_tuples_be_saved_and_loaded(tmp_path, monkeypatch):
-    monkeypatch.setattr(registry, "CONFIGS", [*registry.CONFIGS, WithTuples])
+def test_one_registry_line_lets_a_model_with_tuples_be_saved_and_loaded(tmp_path):
+    registry.CONFIGS.append(WithTuples)
     config, run = WithTuples(periods=(7.0, (24, "hour"))), Run(tmp_path)
     run.write_settings(config, {})
     run.save(1, config.build(), {})
