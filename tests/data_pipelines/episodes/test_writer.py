@@ -76,11 +76,9 @@ def test_the_scene_is_stood_upright_at_the_models_size():
     assert np.allclose(pose[:, 2, :3], cameras.RING.poses(angles)[:, 2, :3], atol=1e-3)
 
 
-@pytest.mark.parametrize("changes", [{"camera": "pinhole"}, {"design": "paper", "guesses": False}])
-def test_a_model_takes_users_poses_and_actions_as_another_takes_its_own(changes):
-    plain = dataclasses.replace(
-        CONFIGS["map"], viewpoint_size=16, **{"camera": "pinhole"} | changes
-    )
+@pytest.mark.parametrize(("name", "changes"), [("map", {"camera": "pinhole"}), ("tgqn", {})])
+def test_a_model_takes_users_poses_and_actions_as_another_takes_its_own(name, changes):
+    plain = dataclasses.replace(CONFIGS[name], viewpoint_size=16, **changes)
     back = (TURN * np.linalg.det(TURN)).T
     frame = ",".join(map(str, [9000, -20_000, 300, 1e-3, *back.ravel()]))
     users = dataclasses.replace(plain, scene_frame=frame, camera_axes="opengl", action_sizes="50,2")

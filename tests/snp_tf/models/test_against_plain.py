@@ -27,11 +27,14 @@ def by_step(runs, term):
 @pytest.mark.parametrize(
     ("config", "tiles", "recompute"),
     [
-        (tiny(image_size=32, kernel_size=5, draw_steps=3), True, False),
-        (
+        pytest.param(
+            tiny(image_size=32, kernel_size=5, draw_steps=3), True, False, marks=pytest.mark.slow
+        ),
+        pytest.param(
             tiny(canvas_feedback=False, posterior_offset=True, action_size=0, renderer_steps=3),
             True,
             True,
+            marks=pytest.mark.slow,
         ),
         (
             tiny(image_size=12, background=0.9, viewpoint_centre=0.5, viewpoint_spread=0.3),

@@ -141,22 +141,22 @@ def test_steps_equal_the_rollout(config, model):
     assert_close(tf.stack(means, 1), imagine(model, episode)[:, :, 0])
 
 
-@pytest.mark.parametrize("targets", [0, 1])
-def test_empty_sets_give_finite_gradients(config, model, targets):
-    episode = random_episode(config, context=[[0] * 3] * 2, target=[[0, targets, 0]] * 2)
-
+@pytest.mark.slow
+def test_empty_sets_give_finite_gradients(config, model):
     @tf.function(autograph=False)
     def differentiate(episode):
         with tf.GradientTape() as tape:
             loss, _ = elbo(model, episode, 0.3)
         return loss, tape.gradient(loss, model.trainable_variables)
 
-    loss, gradients = differentiate(episode)
-    assert np.isfinite(loss)
-    norm = tf.linalg.global_norm(gradients)
-    assert np.isfinite(norm)
-    assert norm > 0 or not targets
-    assert all(gradient is not None for gradient in gradients)
+    for targets in (0, 1):
+        episode = random_episode(config, context=[[0] * 3] * 2, target=[[0, targets, 0]] * 2)
+        loss, gradients = differentiate(episode)
+        assert np.isfinite(loss)
+        norm = tf.linalg.global_norm(gradients)
+        assert np.isfinite(norm)
+        assert norm > 0 or not targets
+        assert all(gradient is not None for gradient in gradients)
 
 
 def test_the_posterior_looks_ahead_if_and_only_if_it_says_so(config, model):

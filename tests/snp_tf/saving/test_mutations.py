@@ -172,6 +172,7 @@ def test_mutated_manifests(stored, data, name):
     assert loaded_or_none(episodes, folder, path, content) in (None, expected)
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(data=st.data())
 def test_mutated_configs(stored, data):

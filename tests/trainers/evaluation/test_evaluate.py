@@ -26,7 +26,7 @@ from trainers.evaluation import report
 from trainers.evaluation.measuring import last_observation
 from trainers.evaluation.settings import EvaluationSettings
 
-SMALL = ["--draw_steps=1", "--renderer_steps=1", "--nocanvas_feedback", "--dropout_from=never"]
+SMALL = ["--draw_steps=1", "--nocanvas_feedback", "--dropout_from=never"]
 QUICK = ["--episodes=2", "--samples=2"]
 ON_A_MAP = ["--design=map", "--camera=ring"]
 ODD_NAME = "_<img src=x>$^^$"

@@ -5,6 +5,8 @@ import pytest
 
 import snp_tf
 from data_pipelines.writer import write_episodes
+from export import saved_model
+from export.writer import load
 from snp_cli import flags
 from snp_tf.models.configs import SceneConfig, VectorConfig
 from snp_tf.saving.runs import Run
@@ -76,3 +78,11 @@ def test_a_model_trained_in_other_units_predicts_the_same_in_those_units(tmp_pat
     plain, other = trained("plain", x, y), trained("other", 5e4 + 300 * x, centre + spread * y)
     assert_close((other.mean - centre) / spread, plain.mean, 1e-2)
     assert_close(other.stddev / spread, plain.stddev, 1e-2)
+
+    saved_model.main([f"--workdir={tmp_path / 'other_run'}", f"--output={tmp_path / 'export'}"])
+    x, y = np.float32(5e4 + 300 * x[:2]), np.float32(centre + spread * y[:2])
+    inputs = {"context_x": x, "context_y": y, "context_count": np.full((2, 3), 6, np.int32)}
+    inputs |= {"query_x": x, "seed": np.int32([[0, 1], [0, 2]])}
+    served = load(tmp_path / "export").signatures["serving_default"](**inputs)["mean"]
+    local = snp_tf.load(tmp_path / "other_run").rollout(**inputs).mean
+    assert_close(served - centre, local - centre, 1e-3)
