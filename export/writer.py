@@ -12,6 +12,7 @@ from export.signatures import signatures
 from snp_tf.inference.functions import Functions
 from snp_tf.models.configs import Config
 from snp_tf.process import Process
+from snp_tf.saving.checkpoints import literal
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import new_folder, write_whole
 from snp_tf.support.formats import Format
@@ -64,7 +65,8 @@ def load(output: PathLike) -> Any:
         tiled = description.get("needs_tf32_off", "image_size" in description["model"])
         if tiled and tf.config.get_visible_devices("GPU"):
             tf.config.experimental.enable_tensor_float_32_execution(False)
-        return tf.saved_model.load(str(folder))
+        with literal(folder) as readable:
+            return tf.saved_model.load(str(readable))
 
 
 def _add_server_configs(output: Location) -> None:

@@ -47,7 +47,7 @@ class Checkpoints:
         for step, files in sorted(self._files().items(), reverse=True):
             path = self.folder / f"ckpt-{step}"
             try:
-                with _literal(self.folder) as folder:
+                with literal(self.folder) as folder:
                     load(str(folder / path.name))
             except tf.errors.ResourceExhaustedError:
                 raise
@@ -75,7 +75,7 @@ class Checkpoints:
 
 
 @contextlib.contextmanager
-def _literal(folder: Location) -> Iterator[Location]:
+def literal(folder: Location) -> Iterator[Location]:
     """TensorFlow reads a checkpoint's path as a pattern, which "run[1]" would not match."""
     if not (folder.is_local and set(Path(folder).as_posix()) & set("[\\")):
         yield folder

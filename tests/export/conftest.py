@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from export import writer
 from snp_tf.saving.weights import named_weights
 from tests.export.loader import Loaded
 from tests.helpers import CONFIGS, random_model
+
+EXPORTED = CONFIGS | {"timed": dataclasses.replace(CONFIGS["kalman"], timed=True)}
 
 
 class Exported(NamedTuple):
@@ -25,7 +28,8 @@ def exports(tmp_path_factory):
 
     @functools.cache
     def export(name):
-        model, output = random_model(CONFIGS[name]), tmp_path_factory.mktemp(name)
+        config = EXPORTED[name]
+        model, output = random_model(config), tmp_path_factory.mktemp(name)
         model.encoder.chunk_size = model.decoder.chunk_size = 4
         # So that a leak of any of these into the export would show.
         for path, weight in named_weights(model).items():
@@ -33,8 +37,8 @@ def exports(tmp_path_factory):
                 weight.assign(tf.fill(weight.shape, np.nan))
         for folder in ("2", "9", "notes"):
             (output / folder).mkdir()
-        running.append(Loaded(Path(writer.write(CONFIGS[name], model, output))))
-        return Exported(CONFIGS[name], model, running[-1])
+        running.append(Loaded(Path(writer.write(config, model, output))))
+        return Exported(config, model, running[-1])
 
     yield export
     for loaded in running:

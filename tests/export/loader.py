@@ -56,6 +56,8 @@ class Loaded:
             largest = np.max([request[key].shape[1:] for request in requests], axis=0)
             parts = []
             for array in (request[key] for request in requests):
+                if not array.size and largest.all():
+                    raise StatusError(INVALID_ARGUMENT, "An empty tensor cannot be padded.")
                 parts.append(np.full((len(array), *largest), array.flat[0], array.dtype))
                 parts[-1][tuple(map(slice, array.shape))] = array
             inputs[key] = np.concatenate(parts)

@@ -107,6 +107,12 @@ def test_a_session_equals_the_export_and_forks(exported, address):
     assert_differs(*futures.render(request["query_x"][0, 1]).mean)
 
 
+def test_empty_sets_can_be_merged_with_others(exported, address):
+    """The server refuses a whole batch if it would have to pad an empty tensor."""
+    reply = connect(address).rollout(**random_request(exported.config, [[0]], slots=0, queries=0))
+    assert reply.mean.shape[:3] == (1, 1, 0)
+
+
 def test_more_rows_than_the_server_takes_at_once(exported, address):
     seed = np.arange(300, dtype=np.int32).reshape(-1, 2)
     assert np.array_equal(connect(address).start(seed), exported.serve("start", seed=seed)["state"])

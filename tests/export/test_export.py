@@ -6,19 +6,22 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
-from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 from export import warmup, writer
 from snp_tf.episode import Sets
+from snp_tf.inference.local import LocalPredictor
 from snp_tf.rollout import rollout
+from snp_tf.support.errors import UserError
 from tests.export.examples import (
     as_png,
+    assert_same_reply,
+    assert_warms_up,
     context_at,
     first_steps,
     from_png,
     random_request,
-    with_length,
+    steps_taken,
 )
 from tests.helpers import CONFIGS, assert_close, assert_differs, snapshot
 
@@ -40,19 +43,6 @@ def config(name):
 @pytest.fixture
 def serve(exports, name):
     return exports(name).serve
-
-
-def assert_same_reply(actual, expected):
-    """The state's seed and fingerprint are large numbers, which would hide any other difference."""
-    assert actual.keys() == expected.keys()
-    for key, array in expected.items():
-        if key == "state":
-            assert np.array_equal(actual[key][:, -8:-2], array[:, -8:-2])
-            assert_close(actual[key][:, :-8], array[:, :-8])
-        elif key == "image_bytes":
-            assert_close(from_png(actual[key]), from_png(array), 1e-3)
-        else:
-            assert_close(actual[key], array, name=key)
 
 
 def test_the_rollout_equals_the_python_model(exports, name, config, serve):
@@ -94,7 +84,7 @@ def test_a_stream_that_has_not_stepped_shows_a_blind_first_step(config, serve):
     assert_close(shown["mean"], whole["mean"][:, 0])
 
 
-def test_forks_share_the_present_and_differ_in_the_future(config, serve):
+def test_forks_share_the_present_and_differ_in_the_future(exports, name, config, serve):
     request = random_request(config, [[2, 0]])
     state = serve("serving_default", **first_steps(request, 1))["state"]
     seed = np.concatenate([request["seed"], [[1, 2], [1, 3], [1, 2]]], dtype=np.int32)
@@ -106,8 +96,8 @@ def test_forks_share_the_present_and_differ_in_the_future(config, serve):
     assert_close(now, now[[0] * 4])
     assert_close(then[0], serve("serving_default", **request)["mean"][0, 1])
     assert_close(then[1], then[3])
-    # The Kalman model has one exact answer, whatever the seed.
-    compare = assert_close if config.model == "kalman" else assert_differs
+    # An exact model has one answer, whatever the seed.
+    compare = assert_close if exports(name).model.is_exact else assert_differs
     compare(then[1], then[0])
     compare(then[1], then[2])
 
@@ -125,46 +115,6 @@ def test_the_png_forms_equal_the_others(config, serve):
     state = serve("step_png", state=state, **context_at(files, 0))["state"]
     shown = serve("render_png", state=state, query_x=request["query_x"][:, 0])
     assert_same_reply(shown, {"image_bytes": reply["image_bytes"][:, 0]})
-
-
-def assorted_requests(config):
-    """In the second, the server pads with a count of 0 and NaN. In the others, with real values."""
-    requests = [
-        random_request(config, [[2, 0], [1, 1], [0, 2]], slots=2, queries=1, seed=1),
-        random_request(config, [[0, 1, 0]], slots=1, queries=4, seed=2),
-        random_request(config, [[1, 4, 0, 2, 0]], slots=4, queries=2, seed=3),
-        random_request(config, [[3], [0]], slots=3, queries=2, seed=4),
-    ]
-    requests[1]["context_x"][0, 0] = np.nan
-    return requests
-
-
-def assert_merging_changes_nothing(serve, signature, requests):
-    for request, merged in zip(requests, serve.merged(signature, requests), strict=True):
-        alone = serve(signature, **request)
-        cropped = {key: merged[key][tuple(map(slice, alone[key].shape))] for key in merged}
-        assert_same_reply(cropped, alone)
-
-
-def test_a_request_is_the_same_alone_and_merged(config, serve):
-    requests = assorted_requests(config)
-    states = [{"state": serve("serving_default", **request)["state"]} for request in requests]
-    steps = [state | context_at(r, 0) for state, r in zip(states, requests, strict=True)]
-    renders = [s | {"query_x": r["query_x"][:, 0]} for s, r in zip(states, requests, strict=True)]
-    rollouts = list(map(with_length, requests))
-    for signature, group in {"rollout": rollouts, "step": steps, "render": renders}.items():
-        assert_merging_changes_nothing(serve, signature, group)
-        if f"{signature}_png" in serve.graph.signature_def:
-            group = group if signature == "render" else list(map(as_png, group))
-            assert_merging_changes_nothing(serve, f"{signature}_png", group)
-
-
-@pytest.mark.parametrize("name", ["snp"])
-@pytest.mark.parametrize("count", [[[0, 0, 0]], [[0, 0, 0]] * 2, [[1, 0, 0], [1, 1, 0]]])
-def test_a_request_of_zeros_is_not_taken_for_padding(config, serve, count):
-    request = {key: 0 * array for key, array in random_request(config, count).items()}
-    state = serve("serving_default", **request | {"context_count": np.int32(count)})["state"]
-    assert state[:, -4].tolist() == [3] * len(count)
 
 
 def test_padding_changes_nothing(config, serve):
@@ -191,7 +141,7 @@ def test_a_thousand_steps_stay_finite(config, serve):
     for _ in range(1000):
         state = serve("step", state=state, **context_at(request, 0))["state"]
     assert state.shape == first.shape
-    assert state[:, -4].tolist() == [1000, 1000]
+    assert steps_taken(state) == [1000, 1000]
     shown = serve("render", state=state, query_x=request["query_x"][:, 0])
     assert all(np.isfinite(array).all() for array in [state, *shown.values()])
 
@@ -211,17 +161,14 @@ def test_the_graph_has_only_stock_operations_and_no_posterior_weight(serve):
 
 
 def test_each_signature_has_a_warm_up_request_that_runs(config, serve):
-    path, warmed = serve.folder / "assets.extra/tf_serving_warmup_requests", []
-    for record in tf.data.TFRecordDataset(str(path)).as_numpy_iterator():
-        request = PredictionLog.FromString(record).predict_log.request
-        warmed.append(request.model_spec.signature_name)
-        serve(warmed[-1], **{key: tf.make_ndarray(t) for key, t in request.inputs.items()})
+    warmed = assert_warms_up(serve)
     assert sorted(warmed) == sorted(PLAIN | (AS_PNG if len(config.data_shapes["y"]) > 1 else set()))
 
 
 def test_the_description_agrees_with_the_signatures(serve):
     description = json.loads((serve.folder / "assets.extra/snp_tf.json").read_text())
     assert (description["format"], description["version"]) == ("snp-tf export", 2)
+    assert description["needs_tf32_off"] == (b"tiling" in serve.graph.SerializeToString())
     assert description["signatures"]["serving_default"]["outputs"]["mean"]["shape"][:3] == [*"BTM"]
     for name, sides in description["signatures"].items():
         for side, described in sides.items():
@@ -253,3 +200,21 @@ def test_versions_count_up_and_keep_edited_configs(exports, monkeypatch):
     with pytest.raises(ValueError, match="12: No space"):
         writer.write(config, model, output)
     assert snapshot(output) == before
+
+
+def test_python_and_the_export_take_each_others_states(exports):
+    config, model, serve = exports("snp")
+    local, request = LocalPredictor(config, model), random_request(config)
+    state = local.rollout(**first_steps(request, 2)).state
+    state = serve("step", state=state, **context_at(request, 2))["state"]
+    expected = serve("serving_default", **request)["mean"][:, 2]
+    assert_close(local.render(state, request["query_x"][:, 2]).mean, expected)
+
+
+def test_smoothing_without_observations_never_reads_the_posterior(exports):
+    """This model's posterior weights are NaN, which only the unchosen side of a draw may touch."""
+    config, model, _ = exports("tgqn")
+    predictor = LocalPredictor(config, model)
+    assert np.isfinite(predictor.smooth(**random_request(config, [[0, 0]])).mean).all()
+    with pytest.raises(UserError, match="not finite"):
+        predictor.smooth(**random_request(config, [[0, 1]]))

@@ -89,6 +89,13 @@ def test_counts_out_of_range(exported, count):
             assert "context_count must be between" in complaint(exported.serve, signature, spoilt)
 
 
+@pytest.mark.parametrize("length", [0, 4])
+def test_a_length_out_of_range(exports, length):
+    config, _, serve = exports("snp")
+    request = random_request(config) | {"length": np.int32([3, length])}
+    assert complaint(serve, "rollout", request) == "length must be between 1 and T."
+
+
 def test_finite_numbers_that_overflow_give_no_nan(exports):
     config, _, serve = exports("snp")
     request = random_request(config)

@@ -11,7 +11,7 @@ from snp_tf.inference.local import LocalPredictor
 from snp_tf.inference.predictor import Session
 from snp_tf.saving.runs import Run
 from snp_tf.support.errors import UserError
-from tests.export.examples import context_at, first_steps, random_request
+from tests.export.examples import random_request
 from tests.helpers import CONFIGS, assert_close, assert_differs, random_model
 
 
@@ -37,15 +37,6 @@ def ragged(request, name):
         [points[:count] for points, count in zip(*row, strict=True)]
         for row in zip(request[name], request["context_count"], strict=True)
     ]
-
-
-def test_python_and_the_export_take_each_others_states(exports):
-    config, model, serve = exports("snp")
-    local, request = LocalPredictor(config, model), random_request(config)
-    state = local.rollout(**first_steps(request, 2)).state
-    state = serve("step", state=state, **context_at(request, 2))["state"]
-    expected = serve("serving_default", **request)["mean"][:, 2]
-    assert_close(local.render(state, request["query_x"][:, 2]).mean, expected)
 
 
 def test_a_retrained_model_refuses_the_state(load):
@@ -116,15 +107,6 @@ def test_smoothing_lets_a_later_observation_change_an_earlier_step(load, name):
     assert not np.array_equal(first[:, 0, 1], changed[:, 0, 1])
 
 
-def test_smoothing_without_observations_never_reads_the_posterior(exports):
-    """This model's posterior weights are NaN, which only the unchosen side of a draw may touch."""
-    config, model, _ = exports("tgqn")
-    predictor = LocalPredictor(config, model)
-    assert np.isfinite(predictor.smooth(**random_request(config, [[0, 0]])).mean).all()
-    with pytest.raises(UserError, match="not finite"):
-        predictor.smooth(**random_request(config, [[0, 1]]))
-
-
 def test_the_np_does_not_grow_without_end_in_a_long_stream(load):
     model = load("np")
     request = random_request(model.config, [[1] + [0] * 4999], slots=1, queries=1)
@@ -151,6 +133,8 @@ def test_the_np_does_not_grow_without_end_in_a_long_stream(load):
         (lambda r: {"context_count": r["context_count"] - 1}, "context_count must be between"),
         (lambda r: {"query_x": r["query_x"][:, :2]}, "T as in context_count. It has [2 2 3 3]"),
         (lambda r: {"query_x": [[[[1, 2, 3], [1]]] * 3] * 2}, "query_x has rows of different"),
+        (lambda r: {"context_y": np.ma.masked_less(r["context_y"], 9)}, "has masked entries"),
+        (lambda r: {"action": np.full((2, 3, 2), 1_700_000_060)}, "too large for float32"),
         (lambda r: {"action": None}, "action is required"),
         (lambda r: {"action": r["action"][..., 0]}, "action must have one entry a step"),
         (lambda r: {"seed": 2**40}, "seed must hold integers"),
@@ -166,6 +150,49 @@ def test_a_mistake_gives_one_line(load, change, cause):
         model.rollout(**request | change(request))
     assert cause in str(caught.value)
     assert "\n" not in str(caught.value)
+
+
+def test_no_queries_give_no_rows(load):
+    model = load("snp")
+    assert model.session(0).render([]).mean.shape == (0, 3)
+    assert model.session(0, samples=2).render(np.zeros((0, 2))).stddev.shape == (2, 0, 3)
+    assert model.rollout(**random_request(model.config, queries=0)).mean.shape == (2, 3, 0, 3)
+
+
+MASKED = np.ma.masked_equal([[0.5, -999, 0.5]], -999)
+
+
+@pytest.mark.parametrize("y", [MASKED, list(MASKED), [list(MASKED[0])], MASKED.astype(int)])
+def test_a_masked_value_is_never_read(load, y):
+    with pytest.raises(UserError, match="takes no missing or masked values"):
+        load("snp").session(0).step([[0, 0]], y)
+
+
+@pytest.mark.parametrize(
+    ("x", "cause"),
+    [
+        (MASKED[:, :2], "query_x has masked entries"),
+        ([[0, 360610056], [0, 360610062]], "query_x holds numbers too large for float32"),
+        ([[0, 1e39]], "query_x holds numbers too large for float32"),
+    ],
+)
+def test_a_place_that_float32_would_change_is_refused(load, x, cause):
+    with pytest.raises(UserError, match=cause):
+        load("snp").session(0).render(x)
+
+
+def test_large_places_that_lie_far_apart_are_only_rounded(load):
+    stream, x = load("snp").session(0), [[0, 20_000_001], [0, 30_000_001]]
+    assert np.array_equal(stream.render(x).mean, stream.render(np.float32(x)).mean)
+
+
+def test_a_state_with_any_part_changed_is_refused(load):
+    model = load("snp")
+    state = model.rollout(**random_request(model.config)).state
+    changed = [state + 1 * (np.arange(state.shape[1]) == i) for i in range(state.shape[1])]
+    for damaged in [state * (np.arange(state.shape[1]) >= 20), state.round(2), *changed]:
+        with pytest.raises(UserError, match=r"^state "):
+            model.fork(damaged)
 
 
 def test_a_folder_that_is_no_run(tmp_path):
