@@ -16,7 +16,6 @@ from data_pipelines.episodes import reader
 from data_pipelines.episodes.episode_set import open_set
 from data_pipelines.episodes.regimes import SplitSettings
 from snp_tf.inference.local import LocalPredictor
-from snp_tf.models import builders
 from snp_tf.support.errors import UserError
 from tests.export.examples import random_request
 from tests.helpers import CONFIGS, assert_close, random_model
@@ -57,7 +56,7 @@ def test_log_likelihood_is_a_density_with_the_spread_of_the_rollouts(gp_a):
 
 def test_an_exact_model_takes_masked_values_as_missing_and_scores_the_others():
     config = CONFIGS["kalman"]
-    predictor = LocalPredictor(config, builders.build(config))
+    predictor = LocalPredictor(config, config.build())
     x, y = [[[[0.1, 0.2]]]], np.ma.masked_equal([[[[0.5, -999, 0.2]]]], -999)
     mean, stddev, _ = predictor.rollout(x, y, x, seed=0)
     assert np.array_equal(mean, predictor.rollout(x, y.filled(np.nan), x, seed=0).mean)
