@@ -17,13 +17,13 @@ _ROWS_A_REQUEST = 64
 def connect(
     address: str, name: str = "snp", version: int | None = None, timeout: float = 30.0
 ) -> "Client":
-    """`address` is like "http://localhost:8501" or "grpc://localhost:8500".
+    """`address` is like "http://localhost:8501", "grpc://localhost:8500" or "unix:///a/socket".
 
     The client keeps to one `version`, by default the newest, because states belong to one.
     """
-    transports: dict = {"http": Rest, "https": Rest, "grpc": Grpc}
+    transports: dict = {"http": Rest, "https": Rest, "grpc": Grpc, "unix": Grpc}
     if (scheme := urlsplit(address).scheme) not in transports:
-        raise UserError(f"The address {address!r} must begin with http://, https:// or grpc://.")
+        raise UserError(f"The address {address!r} must begin with {'://, '.join(transports)}://.")
     return Client(transports[scheme](address, name, version, timeout))
 
 

@@ -75,7 +75,7 @@ class Grpc:
 
         # The default of 4 MiB is 85 pictures of 64x64.
         options = [("grpc.max_receive_message_length", -1)]
-        channel = grpc.insecure_channel(urlsplit(address).netloc, options)
+        channel = grpc.insecure_channel(urlsplit(address).netloc or address, options)
         self._stub = service.PredictionServiceStub(channel)
         self._address, self._name, self._timeout = address, name, timeout
         spec = {"name": name} | ({} if version is None else {"version": {"value": version}})

@@ -6,12 +6,12 @@ the picture's side. A model would draw a picture for any 16 numbers, so mistakes
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from snp_tf.inference.guards import Rules
-from snp_tf.models.configs import Config
 from snp_tf.support.frames import AXES, viewpoint_map
 
 # Twice what importing allows, so that rounding cannot refuse a pose that was trained on.
@@ -20,16 +20,14 @@ _TOLERANCE = 0.02
 _LONGEST_FOCAL_LENGTH, _FARTHEST_PRINCIPAL_POINT = 100, 3
 
 
-def rules_for(config: Config) -> Rules | None:
+def rules_for(config: Any) -> Rules | None:
     """None unless the model's x is a calibrated viewpoint."""
-    frame = getattr(config, "scene_frame", "")
-    if not frame and getattr(config, "camera", "") != "pinhole":
+    if not config.calibrated:
         return None
-    axes = getattr(config, "camera_axes", "opencv")
-    offset, matrix = viewpoint_map(frame, axes)
+    offset, matrix = viewpoint_map(config.scene_frame, config.camera_axes)
     # From the world's origin to the scene, in the model's units of length.
     to_scene = offset[3:12:4] * np.linalg.norm(matrix[3])
-    return functools.partial(_rules, forward=AXES[axes][2], to_scene=to_scene)
+    return functools.partial(_rules, forward=AXES[config.camera_axes][2], to_scene=to_scene)
 
 
 def _rules(x: tf.Tensor, forward: int, to_scene: np.ndarray) -> Iterator[tuple[tf.Tensor, str]]:

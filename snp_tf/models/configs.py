@@ -44,6 +44,11 @@ class Config(Settings):
         raise NotImplementedError
 
     @property
+    def calibrated(self) -> bool:
+        """Whether x is a camera's pose and lens. If so, `scene_frame` and `camera_axes` exist."""
+        return False
+
+    @property
     def title(self) -> str:
         """The flags that choose this model, for messages."""
         return f"--model={self.model}"
@@ -97,6 +102,10 @@ class SceneConfig(Config):
             raise UserError(f"image_size must be a multiple of 4, not {self.image_size}.")
         if self.kernel_size % 2 == 0:
             raise UserError(f"kernel_size must be odd, not {self.kernel_size}.")
+
+    @property
+    def calibrated(self) -> bool:
+        return bool(self.scene_frame)
 
     @property
     def z_depth(self) -> int:

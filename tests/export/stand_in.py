@@ -128,11 +128,13 @@ def _encode_bytes(file):
 
 
 @contextlib.contextmanager
-def serving(loaded):
-    """Yields the address of each protocol."""
+def serving(loaded, socket=None):
+    """Yields the address of each protocol. gRPC is also served on any Unix `socket`."""
     service, rpc = StandIn(loaded), grpc.server(ThreadPoolExecutor(2))
     prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(service, rpc)
     port = rpc.add_insecure_port("127.0.0.1:0")
+    if socket:
+        rpc.add_insecure_port(f"unix:{socket}")
     rpc.start()
     with ThreadingHTTPServer(("127.0.0.1", 0), _handler(service)) as http:
         threading.Thread(target=http.serve_forever, daemon=True).start()

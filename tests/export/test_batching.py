@@ -14,6 +14,8 @@ from tests.export.examples import (
 )
 from tests.helpers import CONFIGS, assert_close
 
+TIMED = pytest.param("timed", marks=pytest.mark.slow)
+
 
 def assert_merging_changes_nothing(serve, signature, requests):
     for request, merged in zip(requests, serve.merged(signature, requests), strict=True):
@@ -38,7 +40,7 @@ def drawn_request(config, rng):
     return request
 
 
-@pytest.mark.parametrize("name", ["snp", "np", "timed", "tgqn"])
+@pytest.mark.parametrize("name", ["snp", "np", "tgqn", TIMED])
 def test_any_row_is_the_same_alone_beside_others_and_merged(exports, name):
     (config, _, serve), rng = exports(name), np.random.default_rng(0)
     for _ in range(10):
@@ -66,7 +68,7 @@ def test_steps_of_zeros_count_beside_a_row_that_ends_otherwise(exports):
     assert_close(shown["stddev"], reply["stddev"][:, -1])
 
 
-@pytest.mark.parametrize("name", ["np", "timed"])
+@pytest.mark.parametrize("name", ["np", TIMED])
 def test_a_length_stops_each_row_at_its_own_step(exports, name):
     config, _, serve = exports(name)
     request = random_request(config)

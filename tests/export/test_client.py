@@ -1,19 +1,25 @@
 """The client against a stand-in, and against tensorflow_model_server if that is on PATH."""
 
+import base64
 import contextlib
+import json
+import re
 import shutil
 import socket
 import subprocess
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
+import requests
 
 from export.client import connect
 from snp_tf.support.errors import UserError
 from tests.export import stand_in
-from tests.export.examples import random_request
+from tests.export.examples import from_png, random_request
 from tests.helpers import assert_close, assert_differs
 
 BINARY = "tensorflow_model_server"
@@ -150,6 +156,23 @@ def test_an_address_without_a_server(scheme):
         address = f"{scheme}://127.0.0.1:{deaf.getsockname()[1]}"
         with pytest.raises(ConnectionError, match=address):
             connect(address)
+
+
+def test_a_unix_socket(exports):
+    serve, seed = exports("snp").serve, np.int32([[1, 2]])
+    # pytest's own folders can be too long for a socket's name.
+    with tempfile.TemporaryDirectory() as folder, stand_in.serving(serve, f"{folder}/snp.sock"):
+        state = connect(f"unix://{folder}/snp.sock").start(seed)
+    assert np.array_equal(state, serve("start", seed=seed)["state"])
+
+
+def test_the_manuals_curl_request_gives_a_picture(exports):
+    page = (Path(__file__).parents[2] / "docs/serving.md").read_text()
+    path, body = re.search(r"curl -s http://[^/]+(\S+) -d '(.*?)'", page, re.DOTALL).groups()
+    with stand_in.serving(exports("objects").serve) as addresses:
+        reply = requests.post(addresses["http"] + path, json=json.loads(body)).json()["outputs"]
+    file = base64.b64decode(reply["image_bytes"][0][0][0]["b64"])
+    assert from_png(np.array([file], object)).shape == (1, 16, 16, 3)
 
 
 def test_an_address_without_a_protocol():

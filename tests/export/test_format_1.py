@@ -1,7 +1,5 @@
 """The exports and states that release 0.5.0 stored, and where an export may lie."""
 
-import shutil
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -15,13 +13,8 @@ from tests.export.loader import Loaded
 from tests.helpers import assert_close, unpack_release
 
 
-@pytest.fixture(scope="module")
-def stored(tmp_path_factory):
-    unpack_release("0.5.0", folder := tmp_path_factory.mktemp("stored"))
-    return folder
-
-
-def test_the_client_serves_it_and_python_resumes_its_states(stored):
+def test_the_client_serves_it_and_python_resumes_its_states(tmp_path):
+    unpack_release("0.5.0", stored := tmp_path)
     model, serve = snp_tf.load(stored / "run"), Loaded(stored / "export/1")
     request = random_request(model.config)
     expected = serve("serving_default", **request)
@@ -35,12 +28,18 @@ def test_the_client_serves_it_and_python_resumes_its_states(stored):
     assert_close(shown.mean, expected["mean"][:, -1])
 
 
-def test_a_folder_with_brackets_loads_and_tiles_turn_tf32_off_on_a_gpu(stored, monkeypatch):
-    shutil.copytree(stored / "export", stored / "exp[1]")
+def test_a_folder_with_brackets_loads(tmp_path):
+    unpack_release("0.5.0", tmp_path / "exp[1]")
+    start = writer.load(tmp_path / "exp[1]/export").signatures["start"]
+    assert np.array_equal(start(seed=tf.constant([[1, 2]]))["state"][0, -8:-4], [1, 0, 2, 0])
+
+
+@pytest.mark.parametrize(("release", "expected"), [("0.1.0", [False]), ("0.5.0", [])])
+def test_only_a_model_of_pictures_turns_tf32_off_on_a_gpu(tmp_path, monkeypatch, release, expected):
+    unpack_release(release, tmp_path)
     switched = []
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind=None: ["a GPU"])
     experimental = tf.config.experimental
     monkeypatch.setattr(experimental, "enable_tensor_float_32_execution", switched.append)
-    state = writer.load(stored / "exp[1]").signatures["start"](seed=tf.constant([[1, 2]]))["state"]
-    assert np.array_equal(state[0, -8:-2], [1, 0, 2, 0, 0, 0])
-    assert switched == [False]
+    writer.load(tmp_path / "export")
+    assert switched == expected

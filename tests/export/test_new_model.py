@@ -76,6 +76,7 @@ def assert_quantiles_fit(prediction):
     assert_close(prediction.quantiles, mean + stddev * [-1.644854, 0, 1.644854])
 
 
+@pytest.mark.slow
 def test_an_extra_output_reaches_every_caller(tmp_path):
     model, request = new_model(memory=2), random_request(CONFIG)
     assert_quantiles_fit(expected := direct(model, request))

@@ -54,6 +54,10 @@ class MapConfig(SceneConfig):
         return super().used_fields - of_cameras | _CAMERAS[self.camera][1]
 
     @property
+    def calibrated(self) -> bool:
+        return self.camera == "pinhole"
+
+    @property
     def title(self) -> str:
         return f"--design={self.design} and --camera={self.camera}"
 

@@ -1,5 +1,6 @@
 """What only a model in this process can do: score, show its insides, and move to another."""
 
+import dataclasses
 import doctest
 import json
 import multiprocessing
@@ -19,39 +20,38 @@ from snp_tf.inference.local import LocalPredictor
 from snp_tf.support.errors import UserError
 from tests.export.examples import random_request
 from tests.helpers import CONFIGS, assert_close, random_model
-from trainers import evaluate
-
-
-@pytest.fixture(scope="module")
-def gp_a():
-    return snp_tf.load("gp_a")
+from trainers import evaluate, snp
 
 
 @pytest.mark.slow
-def test_log_likelihood_agrees_with_the_evaluation(gp_a, tmp_path):
-    data, output = tmp_path / "data", tmp_path / "scores"
+def test_log_likelihood_agrees_with_the_evaluation(tmp_path):
+    data, run = tmp_path / "data", tmp_path / "run"
     generate.main(["--world=gp", "--task=a", "--episodes=6", "--held_out=4", f"--output={data}"])
-    evaluate.main(["--pretrained=gp_a", f"--data={data}", "--samples=5", f"--output={output}"])
-    scores = json.loads((output / "metrics.json").read_text())["runs"]["gp_a"]["metrics"]
+    snp.main(["--preset=smoke", f"--data={data}", f"--workdir={run}"])
+    evaluate.main([f"--workdir={run}", f"--data={data}", "--samples=5"])
+    scores = json.loads((run / "evaluation/metrics.json").read_text())["runs"]["run"]["metrics"]
     [((context, target, _), seed)] = reader.held_out_batches(
         open_set(data), SplitSettings("task_a"), batch_size=4
     )
     counts = {"context_count": context.count, "target_count": target.count}
-    values = gp_a.log_likelihood(*context[:2], *target[:2], **counts, seed=seed, samples=5)
-    assert_close(-np.nanmean(values, 2).mean(0), scores["nll"]["by_step"]["mean"])
+    model = snp_tf.load(run)
+    values = model.log_likelihood(*context[:2], *target[:2], **counts, seed=seed, samples=5)
+    assert_close(-np.nanmean(values, 2).mean(0), scores["nll"]["by_step"]["mean"], 1e-5)
 
 
-def test_log_likelihood_is_a_density_with_the_spread_of_the_rollouts(gp_a):
+def test_log_likelihood_is_a_density_with_the_spread_of_the_rollouts():
+    config = dataclasses.replace(CONFIGS["snp"], x_size=1, y_size=1)
+    model = LocalPredictor(config, random_model(config))
     grid, context = np.linspace(-12, 12, 481), ([[[0.0], []]], [[[1.0], []]])
     targets = [[[0.0], np.full_like(grid, 2.0)]], [[[1.0], grid]]
-    values = gp_a.log_likelihood(*context, *targets, seed=0, samples=200)[0]
+    values = model.log_likelihood(*context, *targets, seed=0, samples=200)[0]
     assert np.isfinite(values[0]).tolist() == [True] + [False] * 480
     mass = 0.05 * np.exp(values[1])
-    mean, stddev, _ = gp_a.rollout(*context, [[[2.0], [2.0]]], seed=0, samples=200)
+    mean, stddev, _ = model.rollout(*context, [[[2.0], [2.0]]], seed=0, samples=200)
     assert mass.sum() == pytest.approx(1, abs=1e-3)
     assert mass @ grid**2 == pytest.approx(np.mean((mean**2 + stddev**2)[:, 0, 1]), rel=0.2)
     with pytest.raises(UserError, match="target_y holds NaN"):
-        gp_a.log_likelihood(*context, context[0], [[[np.nan], []]])
+        model.log_likelihood(*context, context[0], [[[np.nan], []]])
 
 
 def test_an_exact_model_takes_masked_values_as_missing_and_scores_the_others():
@@ -87,8 +87,8 @@ def test_the_summary_counts_every_weight():
 
 
 @pytest.mark.slow
-def test_a_model_and_its_stream_move_to_another_process(gp_a):
-    stream = gp_a.session(0)
+def test_a_model_and_its_stream_move_to_another_process():
+    stream = snp_tf.load("gp_a").session(0)
     stream.step([0.0], [1.0])
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         there = pool.submit(stream.render, [0.0, 1.0]).result()
