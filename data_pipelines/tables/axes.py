@@ -73,7 +73,7 @@ class Axis:
         if not (new := sorted(set(written[codes < 0]))):
             return self, codes.astype(float)
         if self.kind != "label":
-            if odd := [label for label in new if np.isnan(self._position(label))]:
+            if odd := [label for label in new if not self._fits(label)]:
                 cells.refuse(written, written.isin(odd), "is not a place like the others.")
             new.sort(key=self._position)
         codes[codes < 0] = len(self.labels) + names.matched(written[codes < 0], new)
@@ -96,16 +96,19 @@ class Axis:
         return pd.Index(self.labels, dtype="str")
 
     def _meaning(self, label: str) -> Hashable:
-        return names.loosely(label) if self.kind == "label" else self._position(label)
+        return self._position(label) if self._fits(label) else names.loosely(label)
+
+    def _fits(self, label: str) -> bool:
+        """Whether it has a position, written like the others' or as a bare number."""
+        if self.kind == "duration":
+            return bool(_DURATION.fullmatch(label)) or _marks(label) == ("", "")
+        usual = _marks(self.labels[0] if self.labels else label)
+        return self.kind == "marked" and _marks(label) in (usual, ("", ""))
 
     def _position(self, label: str) -> float:
-        """NaN if the label is not like the others. A bare number is like any."""
         if self.kind == "duration" and (found := _DURATION.fullmatch(label)):
             return float(found[1]) * _YEARS[found[2][0].lower()]
-        if not (found := _MARKED.fullmatch(label)):
-            return np.nan
-        usual = _marks(self.labels[0] if self.labels else label) if self.kind == "marked" else None
-        return float(found[2]) if _marks(label) in (usual, ("", "")) else np.nan
+        return float(found[2]) if (found := _MARKED.fullmatch(label)) else np.nan
 
 
 def read_axes(

@@ -64,6 +64,8 @@ class Calendar:
 
         def fitted(rough: Self) -> Self:
             step = _usual_step(rough._counts_of(instants), series, place)
+            # An instant holds a microsecond only roughly.
+            step = max(round(step, 6), 1e-6) if dated else step
             origin = _origin(rough._counted(distinct), step)
             return dataclasses.replace(rough, origin=origin, step=step)
 

@@ -22,6 +22,7 @@ _SHORT_DATES = [
     "%m/%Y",
 ]  # fmt: skip
 _OFFSET = r":\d\d(?:\.\d+)? ?(?:Z|UTC|(?P<sign>[-+])(?P<hours>\d\d)(?::?(?P<minutes>\d\d))?)$"
+_EXCEL_EPOCH = pd.Timestamp("1899-12-30")
 # A first table with years of two digits may end this many years from now.
 _YEARS_AHEAD = 10
 
@@ -37,7 +38,11 @@ def read(
         cells.refuse(column, empty, "is no time, and the row has readings.")
     if pd.api.types.is_datetime64_any_dtype(column):
         return column, ""
+    if (date_format or usual) == "excel" and cells.as_numbers(column, decimal).notna().all():
+        seconds = (cells.numbers(column, decimal) * 86_400).round()
+        return _EXCEL_EPOCH + pd.to_timedelta(seconds, "s"), "excel"
     written = cells.text(column)
+    date_format, usual = ("" if given == "excel" else given for given in (date_format, usual))
     if usual and not date_format and _as_dates(written, usual).notna().all():
         date_format = usual
     if date_format:

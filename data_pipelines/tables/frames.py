@@ -27,6 +27,8 @@ def plain(table: Table, layout: Layout) -> pd.DataFrame:
     timed = _has_times_as_index(table)
     if isinstance(table, pd.Series):
         table = table.to_frame(layout.y if table.name is None else table.name)
+    if (table.dtypes == "object").any():
+        table = table.infer_objects()
     headers = set(map(folded, table.columns))
     if timed and table.index.name is None and folded(layout.time.split(",")[0]) not in headers:
         table = table.rename_axis(layout.time)

@@ -3,41 +3,28 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from data_pipelines.tables import cells, frames, jumps, zones
-from data_pipelines.tables.axes import read_axes
 from data_pipelines.tables.calendars import Calendar
 from data_pipelines.tables.changes import Changes, Edit, Readings
 from data_pipelines.tables.chunks import Chunk, Chunks, keys_of
-from data_pipelines.tables.columns import Columns, pick, present
-from data_pipelines.tables.inputs import is_holiday, read_inputs
+from data_pipelines.tables.columns import Columns
+from data_pipelines.tables.inputs import is_holiday
 from data_pipelines.tables.layout import Layout, folded
 from data_pipelines.tables.places import Places
 from data_pipelines.tables.readings import Known, Tidy, tidy
 from data_pipelines.tables.summary import describe
-from data_pipelines.tables.times import read_times
+from data_pipelines.tables.wanted import Wanted, coded_x, locate
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import describe_changes
 
 FEWEST_TIMES = 12
 # The calendar is found from so many of the latest readings.
 _CALENDAR_SAMPLE = 2 * 10**6
-
-
-class Wanted(NamedTuple):
-    """Q rows to predict. A new place or series has the id -1. `keys` has their series and x."""
-
-    place: np.ndarray
-    series: np.ndarray
-    ticks: np.ndarray
-    coordinates: np.ndarray
-    inputs: np.ndarray
-    times: pd.Series
-    keys: pd.DataFrame
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -229,59 +216,48 @@ class History:
         return self.inputs_at(self.arrays.place, self.arrays.ticks)
 
     def inputs_at(
-        self, place: np.ndarray, ticks: np.ndarray, series: np.ndarray | None = None
+        self,
+        place: np.ndarray,
+        ticks: np.ndarray,
+        series: np.ndarray | None = None,
+        overruling: np.ndarray | None = None,
     ) -> np.ndarray:
         """[..., K] float32, NaN where none is stored. The arguments broadcast to [...].
 
         A wide table's inputs belong to a series, so a new place (-1) has those of its `series`.
+        Any codes [Q, I] that are `overruling` take the place of the stored ones.
         """
         shape = np.broadcast_shapes(np.shape(place), np.shape(ticks))
-        if not self.input_names:
+        if not (width := len(self.input_names)):
             return np.zeros((*shape, 0), np.float32)
-        codes = self._input_codes(place, ticks, series)
-        return self._encoded(codes, np.broadcast_to(ticks, shape).ravel()).reshape(*shape, -1)
+        if self.columns.wide:
+            own = -1 if series is None else series
+            place = np.where(place >= 0, self.places.series[place], own)
+        keys = keys_of(ticks, place).ravel()
+        codes = self.stored_inputs.get(keys)
+        if overruling is not None:
+            codes = np.where(np.isnan(overruling), codes, overruling)
+        parts = [s.encoded(own) for s, own in zip(self.columns.inputs, codes.T, strict=True)]
+        if region := self.layout.holidays:
+            which, distinct = cells.factorized(keys.real)
+            parts.append(is_holiday(region, self.calendar.times(distinct))[which, None])
+        return np.concatenate(parts, 1, dtype=np.float32).reshape(*shape, width)
 
-    def locate(self, wanted: pd.DataFrame, times: pd.Series | None = None) -> Wanted:
+    def locate(self, rows: pd.DataFrame, times: pd.Series | None = None) -> Wanted:
         """For rows of series, time and place. Inputs that the rows give overrule stored ones.
 
         `times` from the calendar take the place of the time column.
         """
-        wanted, columns = frames.plain(wanted, self.layout), self.columns
-        if wanted.empty:
-            raise UserError("There are no rows to predict.")
-        named = pick(wanted, [*columns.series, *columns.x])
-        which, first = cells.distinct_rows([column for _, column in named.items()], len(named))
-        given = present(wanted, [source.name for source in columns.inputs])
-        decimal = self._decimal_mark(pd.concat([named[columns.x], given], axis=1), wanted)
-        places, codes = self._coded(named.iloc[first], self.places, decimal)
-        place, series = places.register.find(codes)[which], self.places.find_series(codes)[which]
-        if times is None:
-            read = read_times(wanted, columns, self.layout, decimal, self._middle_year, which)
-            self.calendar.check(read.dated, bool(read.zone))
-            times = pd.Series(
-                self.calendar.times_at(read.instants), wanted.index, name=columns.time
-            )
-        ticks = self.calendar.ticks(times)
-        own = read_inputs(given, columns.inputs, decimal)[1]
-        inputs = np.where(np.isnan(own), self._input_codes(place, ticks, series), own)
-        return Wanted(
-            place,
-            series,
-            ticks,
-            places.coordinates_of(codes)[which],
-            self._encoded(inputs, ticks),
-            times,
-            places.written(codes).iloc[which].set_axis(wanted.index),
-        )
+        return locate(self, rows, times)
 
     def read_places(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table's x columns, as numbers or in the spelling that is stored."""
-        places, codes = self._coded_x(table)
+        places, codes = coded_x(self, table)
         return places.written(codes).set_axis(table.index)
 
     def coordinates_of(self, table: pd.DataFrame) -> np.ndarray:
         """[R, max(1, Dx)], for a table with the x columns."""
-        places, codes = self._coded_x(table)
+        places, codes = coded_x(self, table)
         return places.coordinates_of(codes)
 
     def _read(self, table: pd.DataFrame, remove: bool) -> Tidy:
@@ -293,52 +269,9 @@ class History:
                 names = self.places.frame[columns.x[0]].unique() if columns.wide else columns.y
                 everything = dict.fromkeys(names, 0.0)
                 table = pd.concat([table, pd.DataFrame(everything, table.index)], axis=1)
-        new = tidy(table, layout, Known(columns, self.places, self._middle_year))
+        new = tidy(table, layout, Known(columns, self.places, self.middle_year))
         self.calendar.check(new.dated, bool(new.zone))
         return new
-
-    def _decimal_mark(self, numeric: pd.DataFrame, table: pd.DataFrame) -> str:
-        columns, separator = [c for _, c in numeric.items()], table.attrs.get("separator", "")
-        return cells.decimal_mark(columns, self.layout.decimal, separator, self.columns.decimal)
-
-    def _coded(
-        self, named: pd.DataFrame, places: Places, decimal: str
-    ) -> tuple[Places, np.ndarray]:
-        """The codes of wanted places, and `places` with the labels to write them."""
-        axes, codes = read_axes(named, (*places.series_axes, *places.x_axes), decimal)
-        split = len(places.series_axes)
-        for axis, own in zip(places.x_axes, codes[:, split:].T, strict=True):
-            if axis.kind == "label" and (new := own >= len(axis.labels)).any():
-                cause = "is a name without readings. New places need coordinates for x."
-                cells.refuse(named[axis.name], new, cause)
-        return Places(axes[:split], axes[split:], places.register), codes
-
-    def _coded_x(self, table: pd.DataFrame) -> tuple[Places, np.ndarray]:
-        named, only_x = (
-            pick(table, self.columns.x),
-            dataclasses.replace(self.places, series_axes=()),
-        )
-        return self._coded(named, only_x, self._decimal_mark(named, table))
-
-    def _input_codes(
-        self, place: np.ndarray, ticks: np.ndarray, series: np.ndarray | None
-    ) -> np.ndarray:
-        if self.columns.wide:
-            place = np.where(
-                place >= 0, self.places.series[place], -1 if series is None else series
-            )
-        return self.stored_inputs.get(keys_of(ticks, place).ravel())
-
-    def _encoded(self, codes: np.ndarray, ticks: np.ndarray) -> np.ndarray:
-        parts = [
-            source.encoded(own) for source, own in zip(self.columns.inputs, codes.T, strict=True)
-        ]
-        if self.layout.holidays:
-            which, distinct = pd.factorize(ticks)
-            parts.append(
-                is_holiday(self.layout.holidays, self.calendar.times(distinct))[which, None]
-            )
-        return np.concatenate([np.zeros((len(ticks), 0)), *parts], 1, dtype=np.float32)
 
     def _dense(self, chunk: Chunk) -> Readings:
         place = chunk.keys.imag.astype(np.int32)
@@ -360,7 +293,8 @@ class History:
         return last
 
     @property
-    def _middle_year(self) -> int | None:
+    def middle_year(self) -> int | None:
+        """A new year of two digits is the one nearest to this."""
         if self.calendar.unit == "numbers":
             return None
         return int(zones.dates(np.mean([self.first_and_last], 1)).year[0])

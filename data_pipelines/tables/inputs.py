@@ -42,7 +42,11 @@ class Input:
         counts = cells.text(given).value_counts().sort_index()
         if counts.index.str.lower().isin(_TRUTH).all():
             return dataclasses.replace(self, kind="boolean")
-        labels = tuple(counts.sort_values(ascending=False, kind="stable").index)
+        # Each category goes by its commonest spelling.
+        counts = counts.sort_values(ascending=False, kind="stable")
+        spellings = counts.index.to_series().groupby(names.loosely, sort=False).first()
+        totals = counts.groupby(names.loosely).sum()[spellings.index].to_numpy()
+        labels = tuple(spellings.iloc[np.argsort(-totals, kind="stable")])
         width = min(len(labels), MOST_CATEGORIES)
         return dataclasses.replace(self, kind="category", labels=labels, width=width)
 
@@ -58,10 +62,12 @@ class Input:
             return self, values.to_numpy()
         which, first = cells.distinct_rows([column], len(column))
         written = cells.text(column.iloc[first])
-        codes, empty = names.matched(written, self.labels), cells.missing(written).to_numpy()
-        new = sorted(set(written[(codes < 0) & ~empty]))
-        codes[codes < 0] = len(self.labels) + names.matched(written[codes < 0], new)
-        grown = dataclasses.replace(self, labels=(*self.labels, *new))
+        known = {names.loosely(label): label for label in self.labels}
+        empty = cells.missing(written).to_numpy()
+        for label in sorted(set(written[~empty])):
+            known.setdefault(names.loosely(label), label)
+        codes = pd.Index(list(known)).get_indexer(pd.Index(written.map(names.loosely)))
+        grown = dataclasses.replace(self, labels=tuple(known.values()))
         return grown, np.where(empty, np.nan, codes)[which]
 
     @property

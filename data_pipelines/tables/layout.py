@@ -18,7 +18,7 @@ class Layout(Settings):
     timezone: str = setting("", "The zone of the local times, such as Europe/Berlin.")
     wide: bool = setting(False, "Each other column is a place, and x and y only name the results.")
     places: str = setting("", "names or coordinates, to say what the x columns hold.")
-    date_format: str = setting("", "Such as %d/%m/%Y, for dates that can be read in two ways.")
+    date_format: str = setting("", "Such as %d/%m/%Y, or excel for a spreadsheet's day numbers.")
     decimal: str = setting("", "point or comma, for numbers that can be read in two ways.")
     average_duplicates: bool = setting(False, "Average readings that share a time and a place.")
 

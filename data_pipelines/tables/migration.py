@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from data_pipelines.tables import cells, zones
-from data_pipelines.tables.axes import read_axes
+from data_pipelines.tables.axes import Axis
 from data_pipelines.tables.chunks import Chunk, keys_of
 from data_pipelines.tables.columns import Columns
 from data_pipelines.tables.places import Register
@@ -43,7 +43,9 @@ def arrays(
     which, first = cells.distinct_rows(
         [table[n] for n in (*columns.series, *columns.x)], len(table)
     )
-    axes, codes = read_axes(table.iloc[first], (*columns.series_axes, *columns.axes), "point")
+    coded = [_coded(a, table[a.name].iloc[first]) for a in (*columns.series_axes, *columns.axes)]
+    axes = tuple(axis for axis, _ in coded)
+    codes = np.column_stack([np.zeros((len(first), 0)), *(own for _, own in coded)])
     register, split = Register(codes[:0]).including(codes), len(columns.series)
     keys = keys_of(zones.instants(table[columns.time]), register.find(codes)[which])
     keys, y = Chunk(keys, table[list(columns.y)].to_numpy(float)).sorted()
@@ -54,3 +56,11 @@ def arrays(
         "y": y,
         **dict.fromkeys(["input_tick", "input_owner", "inputs"], np.zeros(0)),
     }
+
+
+def _coded(axis: Axis, column: pd.Series) -> tuple[Axis, np.ndarray]:
+    """Format 1 took names exactly as written, and put those that it had not listed last."""
+    if axis.kind == "number":
+        return axis, column.to_numpy(float)
+    labels = (*axis.labels, *sorted(set(column) - set(axis.labels)))
+    return dataclasses.replace(axis, labels=labels), pd.Index(labels).get_indexer(pd.Index(column))

@@ -1,6 +1,7 @@
 """Matches the names in a later table to those that are known, however a program respelled them."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from data_pipelines.tables.layout import folded
 
 def loosely(name: str) -> str:
     """The same for 7, 007 and 7.0, and for New_York and new york."""
+    name = unicodedata.normalize("NFKC", name).removesuffix(".")
     whole = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", name)
     return whole[1] if whole else folded(name)
 

@@ -16,6 +16,7 @@ from data_pipelines.tables.chunks import Chunk, keys_of
 from data_pipelines.tables.columns import Columns, pick, present
 from data_pipelines.tables.inputs import Input, read_inputs
 from data_pipelines.tables.layout import Layout, folded
+from data_pipelines.tables.names import loosely
 from data_pipelines.tables.places import Places, Register
 from data_pipelines.tables.times import read_times
 from data_pipelines.tables.values import Values
@@ -181,6 +182,13 @@ def _read_places(
                 first, count = other.argmax(), len(set(written[other]))
                 more = f", and {count - 1:,} more likewise" if count > 1 else ""
                 remarks.append(f"Took {written[first]!r} for {meant[first]!r}{more}.")
+        if not known and axis.kind == "label":
+            alike = pd.Series(axis.labels).groupby(list(map(loosely, axis.labels)))
+            if len(twins := alike.size().loc[lambda sizes: sizes > 1]):
+                first_twins = alike.get_group(twins.index[0]).tolist()
+                remarks.append(
+                    f"Names that look alike are kept apart, such as {_listed(first_twins)}."
+                )
     register = known.places.register if known else Register(np.zeros((0, len(axes))))
     split, register = len(columns.series), register.including(codes)
     places = Places(axes[:split], axes[split:], register)

@@ -20,6 +20,8 @@ def describe(history: "History") -> str:
         f"{len(np.unique(x, axis=0)):,} places in {len(np.unique(series)):,} series, from {first} "
         f"to {last}. One step is {calendar.step_name()}."
     ]
+    if calendar.unit == "numbers":
+        sentences.append("Times are plain numbers, not dates (see --date_format).")
     if calendar.zone:
         other = "" if layout.timezone else " (--timezone gives another)"
         steps = "" if calendar.local else ", and the steps keep to UTC"

@@ -146,3 +146,8 @@ def test_random_gaps_are_no_opening_hours(days, share):
 def test_cycles_are_those_that_the_step_resolves(frequency, cycles):
     history = history_of(pd.date_range("2024", periods=12, freq=frequency))
     assert history.calendar.cycles() == pytest.approx(cycles)
+
+
+def test_milliseconds_do_not_drift():
+    times = pd.date_range("2024", periods=20_000, freq="ms")
+    assert history_of(times).arrays.ticks.tolist() == list(range(20_000))

@@ -84,3 +84,27 @@ def test_wanted_rows_get_ids_ticks_coordinates_and_inputs(read):
     assert wanted.keys.index.tolist() == wanted.times.index.tolist() == [9, 9, 4]
     with pytest.raises(UserError, match="is a name without readings"):
         read(SHOPS, places="names").locate(pd.DataFrame(rows))
+
+
+def test_a_category_is_one_however_it_is_typed(read):
+    skies = ["rain", "Rain.", "RAIN", "rain", "gr\u00eale", "gre\u0302le", "gr\u00eale"]
+    rows = "".join(f"{day},1,{day},{sky}\n" for day, sky in enumerate(skies))
+    history = read(f"day,x,level,sky\n{rows}", known="sky")
+    assert history.input_names == ["sky=rain", "sky=gr\u00eale"]
+    assert history.inputs.tolist() == [[1, 0]] * 4 + [[0, 1]] * 3
+
+
+def test_numbers_from_python_are_not_read_with_the_tables_decimal_comma(read):
+    history = read("day;x;level\n1;0,5;1\n2;0,5;2\n")
+    for x in ([7.125], ["7.125"]):
+        assert history.read_places(pd.DataFrame({"x": x}, dtype=object))["x"].tolist() == [7.125]
+    row = pd.DataFrame({"day": [3], "x": 0.5, "level": 1.125}, dtype=object)
+    assert history.updated(row)[1].readings.y.tolist() == [[1.125]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_series_with_only_inputs_has_no_last_time(read):
+    history = read(SHOPS + "2024-07-04,3,,no,sun,\n", x="", series="x", known="promo")
+    assert history.has_readings.tolist() == [True, True, False]
+    np.testing.assert_equal(history.last_ticks, [1, 0, NAN])
+    assert history.last_times.isna().tolist() == [False, False, True]

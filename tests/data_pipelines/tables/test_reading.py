@@ -270,3 +270,16 @@ def test_typed_columns_are_not_turned_into_text(monkeypatch):
     monkeypatch.setattr(cells, "by_distinct", lambda c, f: sizes.append(len(c)) or convert(c, f))
     history.updated(table)
     assert max(sizes) == 2
+
+
+def test_a_spreadsheets_day_numbers_are_dates_only_on_request(read):
+    text = "day,x,level\n45304.2083333333,1,1\n45304.25,1,2\n"
+    assert "plain numbers, not dates" in read(text).summary()
+    days = read(text, date_format="excel").readings["day"].astype(str).tolist()
+    assert days == ["2024-01-13 05:00:00", "2024-01-13 06:00:00"]
+
+
+def test_names_that_look_alike_are_kept_apart_and_reported(read):
+    history = read("day,x,level\n1,Oslo,1\n2,oslo,2\n")
+    assert len(history.places) == 2
+    assert "kept apart, such as 'Oslo', 'oslo'" in history.summary()

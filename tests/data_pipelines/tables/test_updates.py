@@ -196,3 +196,12 @@ def test_a_small_update_leaves_the_long_history_where_it_is():
     assert history.stored.parts[0] is bulk
     assert len(history.stored.parts) <= 6
     assert "whole" not in vars(history.stored)
+
+
+def test_a_new_place_must_be_written_like_the_others(read, cells_of):
+    history = read("day,age 5,age 7\n1,1,2\n2,3,4\n")
+    assert history.updated(cells_of("day,Age 9,5\n3,1,2\n"))[
+        0
+    ].places.coordinates.ravel().tolist() == [5, 7, 9]
+    with pytest.raises(UserError, match="'height 5' is not a place like the others"):
+        history.updated(cells_of("day,height 5\n3,1\n"))
