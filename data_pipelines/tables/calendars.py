@@ -131,6 +131,20 @@ class Calendar:
         lengths = self.opening.cycles() if self.opening else _CYCLES[self.unit]
         return {name: n / self.step for name, n in lengths.items() if n / self.step >= 2}
 
+    def remarks_on(self, instants: np.ndarray) -> list[str]:
+        """Says how many of these distinct times fall where the calendar counts no step."""
+        if self.opening:
+            below = np.floor(self._counted(instants))
+            waited = zones.wall_clock(instants, self.zone) - self.opening.shown(below)
+            closed, where = waited >= self.opening.step, "in closed hours lie between two steps"
+        elif self.unit == "weekdays":
+            days = zones.dates(zones.wall_clock(instants, self.zone) + self.margin)
+            closed, where = days.day_of_week > 4, "at weekends count as Monday"
+        else:
+            return []
+        cure = "If they are usual now, fit afresh."
+        return [f"{closed.sum():,} times {where}. {cure}"] if closed.any() else []
+
     def step_name(self) -> str:
         if self.opening or self.unit == "seconds":
             seconds = self.opening.step if self.opening else self.step

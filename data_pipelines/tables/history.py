@@ -82,7 +82,7 @@ class History:
             Chunks(len(columns.y)).overruled(new.readings),
             Chunks(len(columns.inputs)).overruled(_by_tick(new.inputs, calendar)),
             spans_of(keys, len(places)),
-            tuple(new.remarks),
+            (*new.remarks, *calendar.remarks_on(times)),
         )
 
     def updated(
@@ -132,6 +132,7 @@ class History:
             remarks=(),
         )
         jumps.check_range(self.calendar, *history.first_and_last)
+        added = Chunk(edit.keys, np.where(edit.added, edit.after, np.nan)).filled()
         changes = Changes(
             added=int(edit.added.sum()),
             changed=int(edit.changed.sum()),
@@ -140,10 +141,8 @@ class History:
             new_places=len(places) - len(self.places),
             earliest_tick=float(self.calendar.ticks_at(edit.keys[:1].real).min(initial=np.inf)),
             earliest_input_tick=float(inputs.keys[:1].real.min(initial=np.inf)),
-            readings=history._dense(
-                Chunk(edit.keys, np.where(edit.added, edit.after, np.nan)).filled()
-            ),
-            remarks=tuple(new.remarks),
+            readings=history._dense(added),
+            remarks=(*new.remarks, *self.calendar.remarks_on(added.times())),
         )
         return history, changes
 

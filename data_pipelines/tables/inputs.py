@@ -39,10 +39,10 @@ class Input:
             raise UserError(f"Column {self.name!r} is empty, so it cannot be an input.")
         if cells.as_numbers(given, decimal).notna().mean() > 0.5:
             return self
-        counts = cells.text(given).value_counts().sort_index()
-        if counts.index.str.lower().isin(_TRUTH).all():
+        if cells.text(given).str.lower().isin(_TRUTH).all():
             return dataclasses.replace(self, kind="boolean")
         # Each category goes by its commonest spelling.
+        counts = cells.text(column[~_without_label(column)]).value_counts().sort_index()
         counts = counts.sort_values(ascending=False, kind="stable")
         spellings = counts.index.to_series().groupby(names.loosely, sort=False).first()
         totals = counts.groupby(names.loosely).sum()[spellings.index].to_numpy()
@@ -63,7 +63,7 @@ class Input:
         which, first = cells.distinct_rows([column], len(column))
         written = cells.text(column.iloc[first])
         known = {names.loosely(label): label for label in self.labels}
-        empty = cells.missing(written).to_numpy()
+        empty = _without_label(written)
         for label in sorted(set(written[~empty])):
             known.setdefault(names.loosely(label), label)
         codes = pd.Index(list(known)).get_indexer(pd.Index(written.map(names.loosely)))
@@ -94,6 +94,11 @@ def read_inputs(
         if source.name in given:
             grown[index], codes[:, index] = source.coded(given[source.name], decimal)
     return tuple(grown), codes
+
+
+def _without_label(column: pd.Series) -> np.ndarray:
+    """As a category, such as a kind of promotion, None is a label like any other."""
+    return cells.missing(column).to_numpy() & (cells.text(column).str.lower() != "none").to_numpy()
 
 
 def is_holiday(region: str, dates: pd.DatetimeIndex) -> np.ndarray:

@@ -117,7 +117,13 @@ def test_only_open_steps_count(times, cycles):
 
 def test_a_rare_reading_outside_opening_hours_is_kept():
     early, late = pd.to_datetime(["2024-01-01 03:00", "2024-01-27 11:00"])
-    history = history_of(SHOP[:180].insert(0, early)).updated(table_of([late]))[0]
+    history, changes = history_of(SHOP[:180].insert(0, early)).updated(table_of([late]))
+    assert "1 times in closed hours" in changes.summary()
+    assert (
+        "closed"
+        not in history.updated(table_of(SHOP))[1].summary()
+        + history.updated(table_of([late]))[1].summary()
+    )
     assert "counting only Mon Tue Wed Thu Fri 09:00-17:00" in history.summary()
     assert history.readings["t"].tolist() == [early, *SHOP[:180], late]
     assert history.arrays.ticks.tolist() == [0.5, *range(1, 181), 180.5]
@@ -146,6 +152,13 @@ def test_random_gaps_are_no_opening_hours(days, share):
 def test_cycles_are_those_that_the_step_resolves(frequency, cycles):
     history = history_of(pd.date_range("2024", periods=12, freq=frequency))
     assert history.calendar.cycles() == pytest.approx(cycles)
+
+
+def test_a_weekends_reading_among_weekdays_is_kept_and_reported():
+    history = history_of(pd.bdate_range("2024-01-01", periods=20))
+    history, changes = history.updated(table_of(["2024-01-27", "2024-01-29"]))
+    assert history.arrays.ticks[-3:].tolist() == [19, 20, 20]
+    assert "1 times at weekends count as Monday" in changes.summary()
 
 
 def test_milliseconds_do_not_drift():

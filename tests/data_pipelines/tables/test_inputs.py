@@ -108,3 +108,8 @@ def test_a_series_with_only_inputs_has_no_last_time(read):
     assert history.has_readings.tolist() == [True, True, False]
     np.testing.assert_equal(history.last_ticks, [1, 0, NAN])
     assert history.last_times.isna().tolist() == [False, False, True]
+
+
+def test_none_is_a_category_and_an_empty_cell_is_not(read):
+    history = read("day,x,level,deal\n1,1,1,None\n2,1,2,flyer\n3,1,3,\n", known="deal")
+    np.testing.assert_equal(history.inputs, [[1, 0], [0, 1], [NAN, NAN]])
