@@ -35,7 +35,7 @@ def find_files(source: Path, formats: Sequence[Sequence[str]], summary: Summary)
     kept = sorted(set(files) - wholes, key=lambda file: (splits[file] != "test", file))
     by_split = collections.defaultdict(list)
     for file in kept:
-        by_split[splits[file]].append(file)
+        by_split[splits[file]].append(file.relative_to(source) if source.is_dir() else file)
     for split, some in by_split.items():
         summary.understood.name(f"Files named as {split} data" if split else "Files", some)
     return {file: splits[file] for file in kept}

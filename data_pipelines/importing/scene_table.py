@@ -35,6 +35,7 @@ def read(file: Path, settings: ImportSettings, summary: Summary) -> Iterator[Rec
         rows, actions = _rows(file, settings.decimal, summary)
     except UserError as error:
         raise (error if str(file) in str(error) else UserError(f"{file}: {error}")) from None
+    summary.understood.name("Names in the episode column", rows["episode"].unique())
     episodes = rows.groupby(["episode", "split"], sort=False)
     # The test split comes first, so that it is known that there is one.
     for (_, split), episode in sorted(episodes, key=lambda group: group[0][1] != "test"):
