@@ -10,8 +10,10 @@ import pytest
 
 from data_pipelines import generate
 from examples import make_table
+from snp_tf.support.errors import UserError
 from snp_tf.support.pretrained import folder_of
 from tests.helpers import assert_refused, snapshot
+from trainers.forecasting.report import write_results
 
 ROOT = Path(__file__).parents[1]
 
@@ -57,7 +59,7 @@ COMMANDS = {
         "metrics.json report.html errors.png curves.png",
         is_slow=True,
     ),
-    "trainers.forecast": Case("--table=~/table.csv --time=day --workdir=~/mine"),
+    "trainers.forecast": Case("--table=~/table.csv --time=day --workdir=~/mine", is_slow=True),
     "trainers.snp": Case("--preset=smoke --steps=2 --workdir=~/mine", OF_A_RUN),
     "trainers.tgqn": Case(
         f"--preset=smoke --steps=2 {SMALL} --workdir=~/mine", OF_A_RUN, is_slow=True
@@ -71,7 +73,7 @@ def inputs(tmp_path_factory):
     generate.main(["--episodes=2", "--image_size=8", f"--output={folder / 'episodes'}"])
     shutil.copytree(folder_of("gp_a"), folder / "run")
     images = rng.integers(256, size=(4, 2, 3, 8, 8, 3), dtype=np.uint8)
-    np.savez(folder / "scenes.npz", images=images, viewpoints=rng.random((4, 2, 3, 2)))
+    np.savez(folder / "scenes.npz", images=images, x=rng.random((4, 2, 3, 2)))
     rows = [f"{day},{rng.random()}" for day in range(200)]
     (folder / "table.csv").write_text("\n".join(["day,level", *rows]))
     return folder
@@ -122,6 +124,33 @@ def test_a_command_works_among_a_users_files_and_changes_none(module, home):
     before = put(home / "mine", set(USERS_FILES) - set(refused.split()))
     importlib.import_module(module).main(flags.split())
     assert before.items() < snapshot(home / "mine").items()
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * case.is_slow)
+        for name, case in COMMANDS.items()
+        if case.refused is None
+    ],
+)
+def test_a_command_that_needs_an_empty_folder_takes_the_working_directory(
+    module, home, monkeypatch
+):
+    (home / "empty").mkdir()
+    monkeypatch.chdir(home / "empty")
+    importlib.import_module(module).main(COMMANDS[module].flags.replace("~/mine", ".").split())
+    assert Path().samefile(home / "empty")
+    assert [path for path in Path().rglob("*") if path.suffix in (".json", ".npz")]
+
+
+@pytest.mark.parametrize("name", ["forecast.csv", "backtest.json", "report.html"])
+def test_a_forecasts_results_do_not_replace_a_users(tmp_path, name):
+    before = put(tmp_path, [name])
+    # The refusal comes before the model is asked for anything.
+    with pytest.raises(UserError, match=f"{name} exists already"):
+        write_results(None, tmp_path, 1)
+    assert snapshot(tmp_path) == before
 
 
 def test_a_new_run_does_not_take_another_run_called_best_for_its_own(home):

@@ -15,9 +15,11 @@ from trainers.forecasting.forecaster import Forecaster
 def write_results(model: Forecaster, folder: PathLike, horizon: int, at: Any = None) -> list[str]:
     """Returns the backtest's verdicts."""
     folder = Location(folder)
+    FORMAT.check_replaceable(folder / "backtest.json", ["forecast.csv", "report.html"])
     forecast, backtest = model.forecast(horizon, at), model.backtest(horizon)
-    write_whole(folder / "forecast.csv", _for_spreadsheets(forecast).to_csv(index=False).encode())
+    # It goes first, because it marks the other two as the product's.
     FORMAT.write(folder / "backtest.json", summary := backtest.summary())
+    write_whole(folder / "forecast.csv", _for_spreadsheets(forecast).to_csv(index=False).encode())
     figures = plots.draw(model.history, forecast, backtest)
     values = {"y": model.history.columns.y, "summary": model.history.summary(), "figures": figures}
     write_whole(
