@@ -15,7 +15,7 @@ import numpy as np
 from snp_tf.models.seasonal.bending import mean_known, sample_rows
 
 LAGS = (1, 3, 9)
-_FOLDS, _FACTORS, _ROUNDS, _SKETCH = 5, 8, 8, 48
+_FOLDS, _FACTORS, _ROUNDS, _SKETCH = 5, 8, 5, 48
 # The moments are measured at a sample of the times, with about this many cells in all.
 _MOST_CELLS, _FEWEST_TIMES, _MOST_TIMES = 1_000_000, 400, 4000
 _RATES = np.append(0, np.exp(-np.geomspace(3, 1e-5, 50)))[:, None, None]
