@@ -13,7 +13,7 @@ from snp_tf.models.seasonal.modes import Modes, fit_modes, group_channels
 from trainers.forecasting.shapes import moving_mean, seasonal_shape
 
 # A cell costs more in a larger group, so larger tables get smaller groups.
-_WORK, _SMALLEST_GROUP, _LARGEST_GROUP = 30_000_000, 8, 48
+_WORK, _SMALLEST_GROUP, _LARGEST_GROUP = 30_000_000, 12, 48
 # How many numbers the covariances of one batch of groups may hold, and one batch of channels.
 _MOST_KEPT, _MOST_CELLS = 12_000_000, 200_000
 # The variances follow the surprises of this many steps, of the group and then of the channel.
