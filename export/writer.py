@@ -60,13 +60,13 @@ def load(output: PathLike) -> Any:
     if not (found := versions(output)):
         raise UserError(f"{output} holds no export. Make one with export.saved_model.")
     folder = Location(output) / str(max(found))
-    with FORMAT.reading(folder / "assets.extra" / _DESCRIPTION) as description, naming(folder):
+    with FORMAT.reading(folder / "assets.extra" / _DESCRIPTION) as description:
         # Format 1 does not say, so any model of pictures may be tiled.
         tiled = description.get("needs_tf32_off", "image_size" in description["model"])
-        if tiled and tf.config.get_visible_devices("GPU"):
-            tf.config.experimental.enable_tensor_float_32_execution(False)
-        with literal(folder) as readable:
-            return tf.saved_model.load(str(readable))
+    if tiled and tf.config.get_visible_devices("GPU"):
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+    with naming(folder), literal(folder) as readable:
+        return tf.saved_model.load(str(readable))
 
 
 def _add_server_configs(output: Location) -> None:

@@ -34,7 +34,7 @@ class States:
         for _, weight in sorted(named_weights(model).items()):
             crc = zlib.crc32(weight.numpy().tobytes(), crc)
         self._fingerprint = -1.0 - crc % 2**24
-        self._format_1_ending = np.float32(divmod(crc & LARGEST_INTEGER, 2**16)[::-1])
+        self._format_1_ending = [float(crc % 2**16), float(crc // 2**16 % 2**15)]
         # NumPy promises that RandomState's numbers never change. As a variable, an export holds
         # them once, and not in each graph.
         rng, count = np.random.RandomState(0), self.size - 2

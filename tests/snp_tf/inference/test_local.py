@@ -6,6 +6,7 @@ import json
 import multiprocessing
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from data_pipelines import generate
 from data_pipelines.episodes import reader
 from data_pipelines.episodes.episode_set import open_set
 from data_pipelines.episodes.regimes import SplitSettings
+from snp_tf.inference import guards
 from snp_tf.inference.local import LocalPredictor
 from snp_tf.support.errors import UserError
 from tests.export.examples import random_request
@@ -96,9 +98,9 @@ def test_a_model_and_its_stream_move_to_another_process():
 
 
 def test_threads_that_begin_together_trace_once(monkeypatch):
-    model, traces = random_model(CONFIGS["snp"]), []
-    predictor, initial_state = LocalPredictor(CONFIGS["snp"], model), model.initial_state
-    monkeypatch.setattr(model, "initial_state", lambda n: traces.append(n) or initial_state(n))
+    predictor = LocalPredictor(CONFIGS["snp"], random_model(CONFIGS["snp"]))
+    # The guards' Python code runs only while a function is traced.
+    monkeypatch.setattr(guards, "checked", checked := mock.Mock(wraps=guards.checked))
     together = threading.Barrier(16)
 
     def start(seed):
@@ -107,7 +109,7 @@ def test_threads_that_begin_together_trace_once(monkeypatch):
 
     with ThreadPoolExecutor(16) as threads:
         assert list(threads.map(start, range(16))) == list(range(16))
-    assert len(traces) == 1
+    assert checked.call_count == 1
 
 
 @pytest.mark.slow
