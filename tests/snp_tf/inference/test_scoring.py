@@ -123,6 +123,7 @@ def kalman_nll(target, inputs):
     return nll
 
 
+@pytest.mark.slow
 def test_sequence_nll_agrees_with_the_kalman_filter(world, many):
     episode, _, inputs = world
     exact = kalman_nll(episode.target, inputs)
@@ -153,6 +154,7 @@ def test_importance_weights_hold_the_likelihood_and_each_sample_keeps_its_own_pa
     np.testing.assert_allclose(nll, -np.log([[first, both / first]]))
 
 
+@pytest.mark.slow
 def test_predictive_scores_agree_with_the_priors_exact_marginal(world, many):
     episode, _, inputs = world
     means, variances = [0.0], [0.0]
@@ -178,6 +180,7 @@ def test_predictive_scores_agree_with_the_priors_exact_marginal(world, many):
     assert np.std(many.one_rollout[:, 0] - mean) > 0.7
 
 
+@pytest.mark.slow
 def test_context_gain_withholds_one_steps_context_from_the_same_state(world, many):
     episode, push, _ = world
     targets = Targets(episode.target)
