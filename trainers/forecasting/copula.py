@@ -93,7 +93,7 @@ def _between_leads(scores: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, n
     `known`, over the origins and channels that have both leads, and how many those are."""
 
     def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return np.tensordot(left, right, [(0, 2), (0, 2)])
+        return np.tensordot(left, right, ((0, 2), (0, 2)))
 
     squares = products(scores**2, np.broadcast_to(1.0 * known, scores.shape))
     correlation = _ratio(products(scores, scores), np.sqrt(squares * squares.T))

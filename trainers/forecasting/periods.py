@@ -51,9 +51,8 @@ def find_periods(values: list[np.ndarray], candidates: dict[str, float]) -> dict
         for name, period in sorted(candidates.items(), key=lambda item: item[1])
         if period >= 2 and longest >= _CALENDAR_REPEATS * period
     }
-    found, idle = [], list(calendar)
-    if channels := _channels(values):
-        found, idle = _explain(_spectrum(channels), calendar)
+    channels = _channels(values)
+    found, idle = _explain(_spectrum(channels), calendar) if channels else ([], [])
     periods = calendar | {f"{period:g} steps": period for period in found}
     names = sorted(periods, key=periods.__getitem__)
     while not set(names[SLOTS:]) <= set(calendar) and (rivals := set(names[:SLOTS]) & set(idle)):
@@ -131,7 +130,8 @@ def _running_median(values: np.ndarray, fine: float) -> np.ndarray:
 
 def _explain(spectrum: Spectrum, calendar: dict[str, float]) -> tuple[list[float], list[str]]:
     """The periods of the clear cycles that the calendar lacks, and its cycles without a line."""
-    lines, found, idle = spectrum.lines, [], []
+    found: list[float] = []
+    lines, idle = spectrum.lines, []
     for name, period in calendar.items():
         order = spectrum.harmonics(lines, period)
         own = (order > 0) & (order <= _CALENDAR_HARMONICS)

@@ -67,20 +67,35 @@ def nearest(wanted: tf.Tensor, places: tf.Tensor, usable: tf.Tensor) -> tf.Tenso
 def krige(kernel: Kernel, offsets: tf.Tensor, known: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The weights [..., k], which sum to 1, and the error's variance [...] at the origin, from the
     places at `offsets` [..., k, Dx] for which `known` [..., k] is 1."""
-
-    def covariance(offsets: tf.Tensor) -> tf.Tensor:
-        r = tf.sqrt(tf.reduce_sum(tf.square(offsets), -1)) / kernel.length
-        return (1 + r * (kernel.linear + r * kernel.quadratic)) * tf.exp(-r)
-
-    among = covariance(offsets[..., None, :] - offsets[..., None, :, :])
-    among *= known[..., None] * known[..., None, :]
-    among = tf.linalg.set_diag(among, tf.ones_like(known) + kernel.nugget)
-    toward = covariance(offsets) * known
+    among, toward = _among(kernel, offsets, known), _covariance(kernel, offsets) * known
     simple, level = tf.unstack(tf.linalg.solve(among, tf.stack([toward, known], -1)), 2, -1)
     shortfall = 1 - tf.reduce_sum(simple, -1)
     multiplier = shortfall / tf.reduce_sum(level, -1)
     variance = 1 + kernel.nugget - tf.reduce_sum(simple * toward, -1) + multiplier * shortfall
     return simple + multiplier[..., None] * level, variance
+
+
+def surprises(kernel: Kernel, offsets: tf.Tensor, known: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    """[..., k]: the squared error of each of `y` [..., k] when it is kriged from the others, over
+    that error's variance. This is Dubrule's formula, with one inverse for all."""
+    inverse = tf.linalg.inv(_among(kernel, offsets, known))
+    level = tf.linalg.matvec(inverse, known)
+    shares = level / tf.reduce_sum(level, -1, keepdims=True)
+    centred = known * (y - tf.reduce_sum(shares * y, -1, keepdims=True))
+    precision = tf.linalg.diag_part(inverse) - level * shares
+    return tf.linalg.matvec(inverse, centred) ** 2 / tf.maximum(precision, 1e-12)
+
+
+def _covariance(kernel: Kernel, offsets: tf.Tensor) -> tf.Tensor:
+    r = tf.sqrt(tf.reduce_sum(tf.square(offsets), -1)) / kernel.length
+    return (1 + r * (kernel.linear + r * kernel.quadratic)) * tf.exp(-r)
+
+
+def _among(kernel: Kernel, offsets: tf.Tensor, known: tf.Tensor) -> tf.Tensor:
+    """The neighbours' covariance [..., k, k], in which the unknown ones stand apart."""
+    among = _covariance(kernel, offsets[..., None, :] - offsets[..., None, :, :])
+    among *= known[..., None] * known[..., None, :]
+    return tf.linalg.set_diag(among, tf.ones_like(known) + kernel.nugget)
 
 
 def choose_metric(x: np.ndarray, values: np.ndarray) -> Metric:
@@ -151,12 +166,13 @@ def fit_column(
         kernel = kernel._replace(length=kernel.length * unit)
         kriged = krige(kernel, offsets[patterns[:, 0]], 1.0 * patterns[:, 1:])
         weights, variance = (part.numpy()[pattern] for part in kriged)
-        scale = ((own - np.vecdot(others, weights)) ** 2 / variance).mean(1) + 1e-40
-        losses = (np.log(scale) + np.log(variance).mean()) / 2 + log_slope
+        squares = (own - np.vecdot(others, weights)) ** 2 / variance + 1e-40
+        losses = (np.log(squares.mean(1)) + np.log(variance).mean()) / 2 + log_slope
         best, shares = losses.argmin(), abs(weights) / abs(weights).sum(1, keepdims=True)
+        scale = squares[best].mean()
         together = (np.vecdot(changes[best], weights) ** 2).sum() + 1e-100
         apart = np.vecdot(changes[best] ** 2, shares).sum() + 1e-100
-        return Fit(losses[best], kernel, knees[best], scale[best], min(together / apart, 1) ** 0.5)
+        return Fit(losses[best], kernel, knees[best], scale, min(together / apart, 1) ** 0.5)
 
     grid = itertools.product(_ORDERS, _LENGTHS, _NUGGETS)
     return min(map(fit, kernels or (Kernel(*order, *rest) for order, *rest in grid)))

@@ -2,7 +2,7 @@ import numpy as np
 import tensorflow as tf
 
 from snp_tf.models.seasonal.interpolation import Interpolator
-from snp_tf.models.seasonal.kriging import Kernel, krige
+from snp_tf.models.seasonal.kriging import Kernel, krige, surprises
 from tests.snp_tf.models.seasonal.fields import SCORES, coverage, hidden, rmse
 
 
@@ -104,3 +104,18 @@ def test_an_export_takes_any_number_of_places(tmp_path):
     expected = predict(model, new, values[:1], spread=1)[0]
     loaded = tf.saved_model.load(tmp_path)
     np.testing.assert_allclose(loaded.at(new), expected)
+
+
+def test_surprises_are_those_of_leaving_each_neighbour_out_in_turn():
+    rng, kernel, known = np.random.default_rng(0), Kernel(1, 0, 2, 0.1), np.array([1, 1, 1, 1, 0.0])
+    x, y = rng.normal(size=(5, 2)), rng.normal(size=5)
+    kriged = [krige(kernel, x - x[i], known * (np.arange(5) != i)) for i in range(4)]
+    expected = [(y[i] - y @ w.numpy()) ** 2 / variance for i, (w, variance) in enumerate(kriged)]
+    np.testing.assert_allclose(surprises(kernel, x, known, y)[:4], expected)
+
+
+def test_intervals_widen_when_the_readings_are_rougher_than_in_the_fit():
+    x, values = np.arange(20.0)[:, None], np.random.default_rng(0).normal(size=(100, 20, 1))
+    model = adapted(x, values)
+    usual, rough = (np.ptp(predict(model, x[:1] + 9.5, k * values), axis=-1).mean() for k in (1, 4))
+    assert 3 < usual < 3.8 and 2.5 * usual < rough < 4 * usual
