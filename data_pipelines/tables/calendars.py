@@ -99,7 +99,7 @@ class Calendar:
             raise UserError(f"The stored times are {kind}, and these are not.{cure}")
 
     def ticks(self, times: pd.Series | pd.Index) -> np.ndarray:
-        return self.ticks_at(self._instants(times))
+        return self.ticks_at(self.instants(times))
 
     def ticks_at(self, instants: np.ndarray) -> np.ndarray:
         which, distinct = cells.factorized(instants)
@@ -117,7 +117,7 @@ class Calendar:
 
     def later(self, times: pd.Series | pd.Index, steps: np.ndarray) -> pd.Index:
         """`times` [P], each so many whole `steps` [P] later."""
-        instants = self._instants(times)
+        instants = self.instants(times)
         if self.unit == "seconds" and self.step <= _HOUR:
             # When the clocks change, no real hour is skipped or listed twice.
             return self.times_at(instants + steps * self.step)
@@ -153,7 +153,7 @@ class Calendar:
         unit = {"numbers": "", "weekdays": " weekday", "months": " month"}[self.unit]
         return f"{self.step:g}{unit}{'s' if unit and self.step != 1 else ''}"
 
-    def _instants(self, times: pd.Series | pd.Index) -> np.ndarray:
+    def instants(self, times: pd.Series | pd.Index) -> np.ndarray:
         self.check(zones.is_dated(times), isinstance(times.dtype, pd.DatetimeTZDtype))
         return zones.instants(times)
 

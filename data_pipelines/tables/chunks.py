@@ -72,6 +72,12 @@ class Chunks:
             new = _merged(parts.pop(), new)
         return dataclasses.replace(self, parts=(*parts, new))
 
+    def since(self, time: float) -> Chunk:
+        """The rows from that time on."""
+        starts = (np.searchsorted(part.keys, complex(time, -np.inf)) for part in self.parts)
+        parts = [Chunk(k[i:], v[i:]) for (k, v), i in zip(self.parts, starts, strict=True)]
+        return Chunks(self.width, tuple(part for part in parts if len(part.keys))).whole
+
     @functools.cached_property
     def whole(self) -> Chunk:
         if not self.parts:

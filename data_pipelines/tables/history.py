@@ -170,6 +170,13 @@ class History:
         """Every reading, in order of series id, time and place id."""
         return self._arrays_and_instants[0]
 
+    def arrays_since(self, tick: float) -> Readings:
+        """The readings from about `tick` on, and none later missed, in order of time."""
+        if tick <= self.calendar.ticks_at(np.array(self.first_and_last))[0]:
+            return self._dense(self.stored.whole)
+        [instant] = self.calendar.instants(self.calendar.times(np.floor([tick]) - 2))
+        return self._dense(self.stored.since(instant))
+
     @functools.cached_property
     def readings(self) -> pd.DataFrame:
         """The rows of `arrays`, with the table's series, time, x and y columns."""
