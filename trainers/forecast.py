@@ -16,7 +16,7 @@ from snp_tf.support.errors import UserError
 from snp_tf.support.files import check_unused
 from snp_tf.support.settings import Settings, setting
 from snp_tf.support.storage import Location
-from trainers.forecasting.settings import FitSettings, ForecastSettings
+from trainers.forecasting.settings import HORIZON, FitSettings
 
 if TYPE_CHECKING:
     from data_pipelines.tables.history import History
@@ -34,11 +34,12 @@ def forecast(given: dict[str, Any]) -> None:
     from data_pipelines.tables import storage
     from trainers.forecasting.report import write_results
 
-    files, horizon = Files.pick(given), ForecastSettings.pick(given).horizon
+    files, horizon = Files.pick(given), given.get("horizon", HORIZON)
     folder = Location(files.workdir)
     fitted = None if (folder / storage.DESCRIPTION).exists() else _fit(given, files, folder)
     with storage.locked(folder):
         model, at = fitted or _update(given, files, folder)
+        model.save_backtest(folder)
         print(*write_results(model, folder, horizon, at), sep="\n")
     print(f"Wrote forecast.csv, backtest.json and report.html in {folder}.")
 
@@ -59,6 +60,7 @@ def _fit(given: dict[str, Any], files: Files, folder: Location) -> tuple["Foreca
     print(history.summary())
     model = Forecaster.fit_history(history, FitSettings.pick(given))
     model.save(folder)
+    print(model.describe())
     return model, at
 
 
@@ -83,7 +85,7 @@ def _checked_places(history: "History", given: dict[str, Any]) -> Any:
     from trainers.forecasting.places import forecast_rows
 
     at = _read_places(Files.pick(given).at, history.columns.x)
-    forecast_rows(history, ForecastSettings.pick(given).horizon, at)
+    forecast_rows(history, given.get("horizon", HORIZON), at)
     return at
 
 
@@ -97,8 +99,8 @@ def _read_places(at: str, x: list[str]) -> Any:
     return at.split(",") if len(x) < 2 else [place.split(",") for place in at.split(";")]
 
 
-GROUPS = [Files, Layout, UpdateSettings, ForecastSettings, FitSettings]
-main = Command(__doc__, GROUPS, forecast, required=["table", "workdir"])
+GROUPS = [Files, Layout, UpdateSettings, FitSettings]
+main = Command(__doc__, GROUPS, forecast, ["table", "workdir"], defaults={"horizon": HORIZON})
 
 if __name__ == "__main__":
     main()

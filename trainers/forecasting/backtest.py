@@ -7,9 +7,11 @@ import pandas as pd
 
 from data_pipelines.tables.history import History
 from snp_tf.support.formats import Format
-from trainers.forecasting import preparing
-from trainers.forecasting.projecting import STATISTICS, Projector
-from trainers.forecasting.steps import Steps
+from trainers.forecasting.columns import STATISTICS
+from trainers.forecasting.engines import Project, Requests
+from trainers.forecasting.kalman import preparing
+from trainers.forecasting.kalman.steps import Steps
+from trainers.forecasting.settings import LEVELS
 
 FORMAT = Format("snp-tf backtest", version=1)
 RIVALS = {"persistence": "persistence", "place_mean": "the mean of each place"}
@@ -40,18 +42,18 @@ class Backtest(NamedTuple):
         return {"verdicts": self.verdicts(), "scores": self.scores.to_dict("records")}
 
 
-def run(history: History, project: Projector, horizon: int) -> Backtest:
+def run(history: History, project: Project, horizon: int) -> Backtest:
     """A forecast at lead k knows the steps that are at least k - 1/2 ticks older."""
     steps, columns = preparing.steps_of(history), history.columns
     place, series, ticks, values = history.arrays
     leads = np.unique(np.geomspace(1, max(1, horizon), 50).round().astype(int))
     leads = leads[np.unique(np.linspace(0, len(leads) - 1, _MOST_LEADS).round().astype(int))]
-    tested = np.flatnonzero(~preparing.in_training_span(history))
+    tested = np.flatnonzero(ticks > history.notes["trained_until"])
     row, lead = np.tile(tested, len(leads)), leads.repeat(len(tested))
     origin = steps.latest(series[row], ticks[row] - lead + 0.5)
     row, lead, origin = (part[origin >= 0] for part in (row, lead, origin))
-    predicted = project(steps, origin, ticks[row], steps.x[row])
-    predicted = predicted + preparing.offset(history, "y")[:, None]
+    requests = Requests.at(history, place[row], ticks[row], steps.tick[origin])
+    predicted = project(history, requests, LEVELS)
     parts = []
     for index, y in enumerate(values.T):
         part = pd.DataFrame(predicted[:, index], columns=STATISTICS)
@@ -76,7 +78,7 @@ def _rivals(
     seen = (last >= 0) & (place[known[last]] == place[row])
     groups = pd.Series(y[known]).groupby(place[known])
     means = (groups.cumsum() / (groups.cumcount() + 1)).to_numpy()
-    overall = np.nanmean(y[preparing.in_training_span(history)])
+    overall = np.nanmean(y[history.arrays.ticks <= history.notes["trained_until"]])
     latest, mean = (np.where(seen, values[last], overall) for values in (y[known], means))
     new = np.flatnonzero(~seen)
     for step, which in pd.Series(new).groupby(origin[new]):

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from data_pipelines.tables.history import History
 from trainers.forecasting.backtest import RIVALS, Backtest
-from trainers.forecasting.projecting import STATISTICS
+from trainers.forecasting.columns import STATISTICS
 from trainers.pages import Figure, literal_text, png
 
 _PLACES, _RECENT_STEPS, _MOST_LABELS = 6, 40, 30

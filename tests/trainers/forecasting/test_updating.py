@@ -38,6 +38,10 @@ def update(run, monkeypatch):
 def test_a_run_of_an_earlier_release_gives_the_same_forecast(run):
     written = Forecaster.load(run).forecast(3).to_csv(index=False)
     found, expected = map(pd.read_csv, (io.StringIO(written), run / "forecast.csv"))
+    # Rain was never negative, though that release's forecasts of it were.
+    rain = expected.filter(like="rain_")
+    assert rain.min(axis=None) < 0
+    expected[rain.columns] = rain.clip(lower=0)
     pd.testing.assert_frame_equal(found, expected, rtol=1e-4, atol=1e-4)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from data_pipelines.episodes.reader import Batch
 from snp_tf.episode import Episode
-from trainers.forecasting.steps import Steps
+from trainers.forecasting.kalman.steps import Steps
 
 LENGTH = 20
 _MOST_POINTS = 160

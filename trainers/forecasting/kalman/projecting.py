@@ -1,21 +1,23 @@
 """Runs the filter along a history once, and predicts ahead from any of its steps."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
 
+from data_pipelines.tables.history import History
 from snp_tf.episode import Sets
 from snp_tf.models.kalman.filter import Memory
 from snp_tf.models.kalman.model import Kalman
 from snp_tf.ops import gaussians
 from snp_tf.ops.hoisting import hoisted
 from snp_tf.ops.loops import scan
-from trainers.forecasting.steps import Steps
+from snp_tf.process import Drives, State
+from trainers.forecasting.engines import Requests
+from trainers.forecasting.kalman import preparing
+from trainers.forecasting.kalman.steps import Steps
 
-QUANTILES = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}
-STATISTICS = ["mean", *QUANTILES]
 # The numbers in the largest tensor of one call.
 _AT_ONCE = 2**21
 
@@ -36,20 +38,29 @@ class Projector:
         )
         self._project = tf.function(
             self._trace_project,
-            [stack, numbers, _spec(None, 1), _spec(None, x), numbers],
+            [stack, numbers, _spec(None, 1), _spec(None, x), numbers, _spec(None)],
             autograph=False,
         )
 
-    def __call__(
-        self, steps: Steps, origin: np.ndarray, tick: np.ndarray, x: np.ndarray
-    ) -> np.ndarray:
-        """y at `tick` [Q] and `x` [Q, Dx], from the steps up to `origin` [Q].
+    def __call__(self, history: History, requests: Requests, levels: Sequence[float]) -> np.ndarray:
+        steps = preparing.steps_of(history)
+        origin = steps.latest(requests.series, requests.issued)
+        x = (requests.coordinates - preparing.offset(history, "x")).astype(np.float32)
+        predicted = self._from_steps(steps, origin, requests.ticks, x, np.float32(levels))
+        predicted += preparing.offset(history, "y")[:, None]
+        # A column is held at 0 or above until it has had a negative reading.
+        ticks, y = history.arrays.ticks, history.arrays.y
+        signed_from = np.where(y < 0, ticks[:, None], np.inf).min(0)
+        floor = np.where(requests.issued[:, None] < signed_from, 0.0, -np.inf)
+        return np.maximum(predicted, floor[..., None], out=predicted)
 
-        Returns [Q, Dy, len(STATISTICS)].
-        """
+    def _from_steps(
+        self, steps: Steps, origin: np.ndarray, tick: np.ndarray, x: np.ndarray, levels: np.ndarray
+    ) -> np.ndarray:
+        """y at `tick` [Q] and `x` [Q, Dx], from the steps up to `origin` [Q]."""
         order, columns = np.lexsort([tick, origin]), steps.y.shape[1]
         origin, tick, x = origin[order], tick[order].astype(np.float32), x[order]
-        result = np.zeros((len(order), columns, len(STATISTICS)), np.float32)
+        result = np.zeros((len(order), columns, 1 + len(levels)))
         new = np.r_[True, (np.diff(origin) != 0) | (np.diff(tick) != 0)][: len(order)]
         scene, most = new.cumsum(), _AT_ONCE // (columns * self._anchors)
         memory = self._start
@@ -72,6 +83,7 @@ class Projector:
                     tick[part][leads, None],
                     x[part],
                     np.int32(owner),
+                    levels,
                 )
         return result
 
@@ -89,23 +101,39 @@ class Projector:
             memory = tf.nest.map_structure(
                 lambda *pair: gaussians.choose(now[1] > 0, *pair), self._start, memory
             )
-            memory = model.dynamics.step(now[0], model.latent.initial_z(1), memory)
+            memory = self._step(memory, now[0])[0].memory
             return memory, tf.nest.flatten(memory)
 
         with hoisted(model):
-            inputs = model.observe(sets, time).dynamics, first
+            inputs = model.observe(sets, time), first
             memory, parts = scan(take_step, memory, inputs, len(tf.nest.flatten(memory)))
         return memory, tf.nest.pack_sequence_as(memory, [part[0] for part in parts])
 
     def _trace_project(
-        self, stack: Memory, origin: tf.Tensor, time: tf.Tensor, x: tf.Tensor, owner: tf.Tensor
+        self,
+        stack: Memory,
+        origin: tf.Tensor,
+        time: tf.Tensor,
+        x: tf.Tensor,
+        owner: tf.Tensor,
+        levels: tf.Tensor,
     ) -> tf.Tensor:
-        model = self._model
+        """One step without readings takes each `origin`'s memory to its `time`."""
+        model, scenes = self._model, tf.size(origin)
+        padding = (tf.zeros([1, scenes, 1, n]) for n in (x.shape[1], *model.decoder.y_shape))
+        nothing = Sets(*padding, tf.zeros([1, scenes], tf.int32))
         with hoisted(model):
+            drives = Drives(model.observe(nothing, time[None]).dynamics[0], None)
             memory = tf.nest.map_structure(lambda part: tf.gather(part, origin), stack)
-            h = model.dynamics.output(model.dynamics.predict(memory, time))
-            y = model.decoder.decode(h, model.latent.initial_z(1), x, owner).distribution
-        return tf.stack([y.mean(), *map(y.quantile, QUANTILES.values())], -1)
+            state, h = self._step(memory, drives)
+            y = model.decoder.decode(h, state.z, x, owner).distribution
+        quantiles = y.quantile(levels[:, None, None])
+        return tf.transpose(tf.concat([y.mean()[None], quantiles], 0), [1, 2, 0])
+
+    def _step(self, memory: Memory, drives: Drives) -> tuple[State, tf.Tensor]:
+        # z is integrated out, so its noise has no effect.
+        z = self._model.latent.initial_z(tf.shape(memory.time)[0])
+        return self._model.step(State(memory, z), drives, tf.zeros_like(z))[:2]
 
 
 def _spec(*shape: int | None) -> tf.TensorSpec:
