@@ -8,7 +8,7 @@ Run it again on the same RUN with new rows, and it merges them in and forecasts 
 
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from data_pipelines.tables.layout import Layout, UpdateSettings
 from snp_cli.command import Command
@@ -16,7 +16,7 @@ from snp_tf.support.errors import UserError
 from snp_tf.support.files import check_unused
 from snp_tf.support.settings import Settings, setting
 from snp_tf.support.storage import Location
-from trainers.forecasting.settings import HORIZON, FitSettings
+from trainers.forecasting.settings import HORIZON, FitSettings, ResultSettings
 
 if TYPE_CHECKING:
     from data_pipelines.tables.history import History
@@ -30,21 +30,30 @@ class Files(Settings):
     at: str = setting("", "Other places to forecast: a CSV file with the x columns, or like 2,7.5.")
 
 
+class Plan(NamedTuple):
+    """How far and where to forecast."""
+
+    horizon: int
+    at: Any
+
+
 def forecast(given: dict[str, Any]) -> None:
     from data_pipelines.tables import storage
     from trainers.forecasting.report import write_results
 
-    files, horizon = Files.pick(given), given.get("horizon", HORIZON)
-    folder = Location(files.workdir)
+    files, results = Files.pick(given), ResultSettings.pick(given)
+    folder, seed = Location(files.workdir), FitSettings.pick(given).seed
     fitted = None if (folder / storage.DESCRIPTION).exists() else _fit(given, files, folder)
     with storage.locked(folder):
-        model, at = fitted or _update(given, files, folder)
-        model.save_backtest(folder)
-        print(*write_results(model, folder, horizon, at), sep="\n")
-    print(f"Wrote forecast.csv, backtest.json and report.html in {folder}.")
+        model, plan = fitted or _update(given, files, folder)
+        if model.lacks_backtest(folder):
+            print("Training the backtest's own model, on the first 80% of the times.")
+            model.save_backtest(folder)
+        wishes = results.levels, results.paths, results.fill_gaps, seed
+        print(*write_results(model, folder, plan.horizon, plan.at, *wishes), sep="\n")
 
 
-def _fit(given: dict[str, Any], files: Files, folder: Location) -> tuple["Forecaster", Any]:
+def _fit(given: dict[str, Any], files: Files, folder: Location) -> tuple["Forecaster", Plan]:
     from data_pipelines.tables.files import read_cells
     from data_pipelines.tables.history import History
     from trainers.forecasting.forecaster import Forecaster
@@ -56,37 +65,50 @@ def _fit(given: dict[str, Any], files: Files, folder: Location) -> tuple["Foreca
         raise UserError("--time is required. See --help.")
     check_unused(folder)
     history = History.of(read_cells(Path(files.table), layout.time), layout, wishes.allow_jump)
-    at = _checked_places(history, given)
+    plan = _checked_plan(history, given)
     print(history.summary())
     model = Forecaster.fit_history(history, FitSettings.pick(given))
     model.save(folder)
     print(model.describe())
-    return model, at
+    return model, plan
 
 
-def _update(given: dict[str, Any], files: Files, folder: Location) -> tuple["Forecaster", Any]:
+def _update(given: dict[str, Any], files: Files, folder: Location) -> tuple["Forecaster", Plan]:
     from data_pipelines.tables import storage
     from data_pipelines.tables.files import read_cells
     from trainers.forecasting.forecaster import Forecaster
+    from trainers.forecasting.report import check_folder
 
-    model = Forecaster.load(folder)
+    model, results = Forecaster.load(folder), ResultSettings.pick(given)
+    check_folder(folder, results.paths, results.fill_gaps)
+    if "periods" in given and FitSettings.pick(given).cycles != model.trained.settings.cycles:
+        raise UserError("The run folder's model has other --periods. Choose a new --workdir.")
     model.history = model.history.with_flags(given)
     table = read_cells(Path(files.table), model.history.layout.time)
     changes = model.update(table, **vars(UpdateSettings.pick(given)))
-    at = _checked_places(model.history, given)
+    plan = _checked_plan(model.history, given)
     print(f"Updating the model in {folder} without training. A new --workdir trains afresh.")
     storage.save(model.history, folder)
-    print(changes.summary(), model.history.summary(), sep="\n")
-    return model, at
+    print(changes.summary(), model.history.summary(), model.describe(), sep="\n")
+    return model, plan
 
 
-def _checked_places(history: "History", given: dict[str, Any]) -> Any:
-    """Whatever is wrong with --at is told before training, and before anything is written."""
-    from trainers.forecasting.places import forecast_rows
+def _checked_plan(history: "History", given: dict[str, Any]) -> Plan:
+    """Whatever cannot be forecast is told before training, and before anything is written."""
+    from trainers.forecasting import filling, paths, places
 
-    at = _read_places(Files.pick(given).at, history.columns.x)
-    forecast_rows(history, given.get("horizon", HORIZON), at)
-    return at
+    at, results = _read_places(Files.pick(given).at, history.columns.x), ResultSettings.pick(given)
+    if (horizon := given.get("horizon")) is None:
+        horizon = max(1, places.leads_with_inputs(history, HORIZON, at))
+    places.requests_for(history, places.forecast_rows(history, horizon, at))
+    if results.paths:
+        paths.check_size(history, horizon, results.paths)
+        places.requests_for(history, places.forecast_rows(history, horizon, None))
+    if results.fill_gaps:
+        filling.checked_grid(history)
+    if "horizon" not in given and horizon < HORIZON:
+        print(f"The horizon is {horizon}, not {HORIZON}, since the known inputs go no further.")
+    return Plan(horizon, at)
 
 
 def _read_places(at: str, x: list[str]) -> Any:
@@ -99,8 +121,15 @@ def _read_places(at: str, x: list[str]) -> Any:
     return at.split(",") if len(x) < 2 else [place.split(",") for place in at.split(";")]
 
 
-GROUPS = [Files, Layout, UpdateSettings, FitSettings]
-main = Command(__doc__, GROUPS, forecast, ["table", "workdir"], defaults={"horizon": HORIZON})
+def _check(given: dict[str, Any]) -> None:
+    FitSettings.pick(given)
+    ResultSettings.pick(given)
+
+
+GROUPS = [Files, Layout, UpdateSettings, FitSettings, ResultSettings]
+main = Command(
+    __doc__, GROUPS, forecast, ["table", "workdir"], defaults={"horizon": HORIZON}, check=_check
+)
 
 if __name__ == "__main__":
     main()

@@ -185,6 +185,10 @@ class History:
         table.insert(len(self.columns.series), self.columns.time, self.calendar.times_at(instants))
         return pd.concat([table, pd.DataFrame(arrays.y, columns=self.columns.y)], axis=1)
 
+    def times_of(self, rows: np.ndarray) -> pd.Index:
+        """The times of some `rows` of `arrays`."""
+        return self.calendar.times_at(self._arrays_and_instants[1][rows])
+
     @property
     def has_readings(self) -> np.ndarray:
         """[N]: False for a place that has only inputs, or whose readings were all removed."""

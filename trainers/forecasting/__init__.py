@@ -1,16 +1,18 @@
-"""Forecasts of tables. `Forecaster` is imported on first use, since it loads TensorFlow."""
+"""Forecasts of tables. Each name is imported on first use, since that loads TensorFlow."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from trainers.forecasting.forecaster import Forecaster
+    from trainers.forecasting.maps import plot_map
+    from trainers.forecasting.plots import plot_forecast
 
-__all__ = ["Forecaster"]
+__all__ = ["Forecaster", "plot_forecast", "plot_map"]
+_MODULES = {"Forecaster": "forecaster", "plot_forecast": "plots", "plot_map": "maps"}
 
 
 def __getattr__(name: str) -> Any:
-    if name != "Forecaster":
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from trainers.forecasting.forecaster import Forecaster
-
-    return Forecaster
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,24 +1,24 @@
 """A trained model with the history that it forecasts from."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from data_pipelines.tables import cells, storage
+from data_pipelines.tables import storage
 from data_pipelines.tables.changes import Changes
 from data_pipelines.tables.frames import Table
-from data_pipelines.tables.history import History, Wanted
+from data_pipelines.tables.history import History
 from data_pipelines.tables.layout import Layout
 from snp_tf.saving.runs import TABLE_FILE, Run
 from snp_tf.support.errors import UserError
-from snp_tf.support.files import new_folder
+from snp_tf.support.files import check_unused, new_folder
 from snp_tf.support.storage import Location, PathLike
-from trainers.forecasting import backtest, engines
-from trainers.forecasting.columns import result_names
-from trainers.forecasting.places import OWN_COLUMNS, forecast_rows
+from trainers.forecasting import anomalies, backtest, engines, filling, places
+from trainers.forecasting.columns import beside, result_names
+from trainers.forecasting.paths import sample
 from trainers.forecasting.settings import (
     HORIZON,
     LEVELS,
@@ -27,7 +27,7 @@ from trainers.forecasting.settings import (
     listed,
     read_levels,
 )
-from trainers.forecasting.trained import Trained
+from trainers.forecasting.trained import Trained, constant_columns
 
 BACKTEST_FOLDER = "backtest"
 # The shares of the times that a backtest needs, and that a model of its own is trained on.
@@ -39,7 +39,7 @@ class Forecaster:
 
     def __init__(self, trained: Trained, history: History, earlier: Trained | None = None) -> None:
         """`earlier` is the model of the backtest, which has not seen the last times."""
-        self._trained, self._earlier = trained, earlier
+        self.trained, self._earlier = trained, earlier
         self.config, self.model, self.updates = trained.config, trained.model, trained.updates
         self.history = history.with_notes(**trained.notes)
 
@@ -57,7 +57,7 @@ class Forecaster:
     @classmethod
     def fit_history(cls, history: History, settings: FitSettings) -> Self:
         columns = history.columns
-        own = {*OWN_COLUMNS, *result_names(columns.y, LEVELS)}
+        own = {*places.OWN_COLUMNS, *result_names(columns.y, LEVELS)}
         if taken := {*columns.series, *columns.x} & own:
             raise UserError(f"A forecast has its own column {taken.pop()!r}. Rename the table's.")
         last = float(np.nanmax(history.last_ticks))
@@ -76,21 +76,26 @@ class Forecaster:
     def save(self, workdir: str | os.PathLike) -> None:
         """As a new run folder, which exports like any other."""
         with new_folder(workdir) as draft:
-            self._trained.save(draft, {})
+            self.trained.save(draft, {})
             if self._earlier:
                 self._earlier.save(draft / BACKTEST_FOLDER, self._earlier.notes)
             storage.save(self.history, draft)
 
+    def lacks_backtest(self, workdir: PathLike) -> bool:
+        """Whether the backtest needs a model of its own, which this model's run folder has not."""
+        stored = Run(Location(workdir) / BACKTEST_FOLDER).settings_path.exists()
+        return not (stored or self._can_test_itself())
+
     def save_backtest(self, workdir: PathLike) -> None:
-        """Adds the backtest's model to this model's run folder, if it needs one and has none."""
-        folder = Location(workdir) / BACKTEST_FOLDER
-        if not Run(folder).settings_path.exists() and self._tested() is self._earlier:
+        """Adds that model to the run folder, and trains it if need be."""
+        check_unused(folder := Location(workdir) / BACKTEST_FOLDER)
+        if tested := self.tested():
             with new_folder(folder) as draft:
-                self._tested().save(draft, self._tested().notes)
+                tested.save(draft, tested.notes)
 
     def describe(self) -> str:
         """What kind of model this is, and which cycles it follows."""
-        return self._trained.engine.describe(self.config, self.model, self.history)
+        return self.trained.engine.describe(self.config, self.model, self.history)
 
     def update(
         self, table: Table, replace: bool = False, remove: bool = False, allow_jump: bool = False
@@ -99,43 +104,56 @@ class Forecaster:
         self.history, changes = self.history.updated(table, replace, remove, allow_jump)
         return changes
 
-    def backtest(self, horizon: int = HORIZON) -> backtest.Backtest:
-        """Scores readings that its model never saw. The first call may train that model."""
-        horizon, tested = checked_horizon(horizon), self._tested()
-        return backtest.run(self.history.with_notes(**tested.notes), tested.project, horizon)
-
     def forecast(
         self, horizon: int = HORIZON, at: Any = None, quantiles: Iterable[float] = LEVELS
     ) -> pd.DataFrame:
         """One row for each series, lead and place, from that series' last time."""
-        rows = forecast_rows(self.history, checked_horizon(horizon), at)
-        wanted = self.history.locate(rows, rows["valid_time"])
-        issued = self.history.last_ticks[wanted.series]
-        return pd.concat([rows, self._at(wanted, issued, read_levels(quantiles))], axis=1)
+        rows = places.forecast_rows(self.history, checked_horizon(horizon), at)
+        return beside(rows, self._at(places.requests_for(self.history, rows), quantiles))
 
     def predict(self, wanted: pd.DataFrame, quantiles: Iterable[float] = LEVELS) -> pd.DataFrame:
         """y at the series, time and place of each row, from the readings up to that time."""
-        located = self.history.locate(wanted)
-        return self._at(located, located.ticks, read_levels(quantiles))
+        rows = self.history.locate(wanted)
+        requests = places.checked_requests(self.history, rows, rows.ticks)
+        return self._at(requests, quantiles).set_axis(rows.times.index)
 
-    def _at(self, wanted: Wanted, issued: np.ndarray, levels: Sequence[float]) -> pd.DataFrame:
-        history = self.history
-        known = (wanted.series >= 0) & (issued >= engines.first_ticks(history)[wanted.series])
-        if not known.all():
-            cells.refuse(wanted.times, ~known, "comes before any reading of its series.")
-        requests = engines.Requests(
-            wanted.series, wanted.place, wanted.coordinates, wanted.ticks, issued, wanted.inputs
+    def sample(self, horizon: int = HORIZON, paths: int = 200, seed: int = 0) -> pd.DataFrame:
+        """The rows of `forecast` for each `path`, with values of y that are drawn together."""
+        return sample(self.history, self.trained, checked_horizon(horizon), paths, seed)
+
+    def fill_gaps(self, quantiles: Iterable[float] = LEVELS) -> pd.DataFrame:
+        """The readings that are missing within each series, from earlier and later ones."""
+        return filling.filled(self.history, self.trained.settings, read_levels(quantiles))
+
+    def anomalies(self, since: Any = None, latest: int | None = None) -> pd.DataFrame:
+        """Scores the readings from the time `since` on, or at most the `latest` so many rows."""
+        return anomalies.score(self.history, self.trained, since, latest)
+
+    def backtest(self, horizon: int = HORIZON) -> backtest.Backtest:
+        """Scores readings that its model never saw. The first call may train that model."""
+        horizon = checked_horizon(horizon)
+        if tested := self.tested():
+            return backtest.run(self.history, tested, horizon)
+        return backtest.Backtest.without_scores(
+            "some y never changes in the first 80% of the times."
         )
-        predicted = self._trained.project(history, requests, levels)
-        names = result_names(history.columns.y, levels)
-        return pd.DataFrame(predicted.reshape(len(issued), -1), wanted.times.index, names)
 
-    def _tested(self) -> Trained:
-        """The model itself if enough times have come since its fit, or else an earlier one."""
-        ticks, trained = np.unique(self.history.arrays.ticks), self._trained
-        if np.mean(ticks > trained.until) >= _FEWEST_UNSEEN:
-            return trained
+    def tested(self) -> Trained | None:
+        """The backtest's model: this one, or else one of the earlier times, if they vary."""
+        if self._can_test_itself():
+            return self.trained
         if not self._earlier:
-            until = float(ticks[int(_TRAINING_SHARE * len(ticks)) - 1])
-            self._earlier = Trained.fit(trained.engine, self.history, until, trained.settings)
+            ticks, trained = np.unique(self.history.arrays.ticks), self.trained
+            until = float(ticks[max(0, int(_TRAINING_SHARE * len(ticks)) - 1)])
+            if not constant_columns(self.history, until):
+                self._earlier = Trained.fit(trained.engine, self.history, until, trained.settings)
         return self._earlier
+
+    def _can_test_itself(self) -> bool:
+        unseen = np.unique(self.history.arrays.ticks) > self.trained.until
+        return bool(unseen.mean() >= _FEWEST_UNSEEN)
+
+    def _at(self, requests: engines.Requests, quantiles: Iterable[float]) -> pd.DataFrame:
+        names = result_names(self.history.columns.y, levels := read_levels(quantiles))
+        predicted = self.trained.project(self.history, requests, levels)
+        return pd.DataFrame(predicted.reshape(-1, len(names)), columns=names)

@@ -1,93 +1,86 @@
-"""The figures of a forecast's report."""
+"""Draws forecasts through time, with the readings before them."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure as Canvas
-from matplotlib.ticker import MaxNLocator
+from matplotlib.dates import ConciseDateFormatter
+from matplotlib.figure import Figure
 
 from data_pipelines.tables.history import History
-from trainers.forecasting.backtest import RIVALS, Backtest
-from trainers.forecasting.columns import STATISTICS
-from trainers.pages import Figure, literal_text, png
+from snp_tf.support.errors import UserError
+from trainers.forecasting.columns import STATISTICS, place_name
+from trainers.forecasting.engines import Requests, first_ticks
+from trainers.forecasting.forecaster import Forecaster
+from trainers.forecasting.grid import whole
+from trainers.forecasting.places import forecast_rows, requests_for
+from trainers.forecasting.settings import HORIZON, LEVELS, checked_horizon
+from trainers.forecasting.timeline import step_end
+from trainers.forecasting.trained import Trained
+from trainers.pages import literal_text
 
-_PLACES, _RECENT_STEPS, _MOST_LABELS = 6, 40, 30
+_PLACES, _RECENT_STEPS, _RECENT_HORIZONS = 6, 40, 3
 
 
 @literal_text
-def draw(history: History, forecast: pd.DataFrame, backtest: Backtest) -> list[Figure]:
-    figures, columns = [_errors(backtest.scores)] if len(backtest.scores) else [], history.columns
-    for name in columns.y:
-        prefix = f"{name}_" if len(columns.y) > 1 else ""
-        ahead = forecast.rename(columns={prefix + part: part for part in STATISTICS})
-        tested = backtest.forecasts[(backtest.forecasts["y"] == name)]
-        figures.append(_through_time(history, name, ahead, tested[tested["lead"] == 1]))
-        if len(columns.x) in (1, 2):
-            figures.append(_across_places(history, name, ahead))
-    return figures
+def plot_forecast(
+    model: Forecaster,
+    horizon: int = HORIZON,
+    at: Any = None,
+    *,
+    y: str | None = None,
+    backtest: bool = False,
+) -> Figure:
+    """A panel for each of up to six places, with the mean and the 50% and 90% intervals of `y`.
+
+    With `backtest`, the backtest's model also forecasts the last `horizon` steps of the readings.
+    """
+    history, column = model.history, column_of(model.history, y)
+    rows = forecast_rows(history, horizon := checked_horizon(horizon), at)
+    keys = [*history.columns.series, *history.columns.x]
+    panel = rows.groupby(keys or np.zeros(len(rows)), sort=False).ngroup().to_numpy()
+    shown = np.isin(panel, np.linspace(0, panel.max(), _PLACES).astype(int))
+    rows, panel = rows[shown], np.unique(panel[shown], return_inverse=True)[1]
+    requests, first = requests_for(history, rows), np.unique(panel, return_index=True)[1]
+    ahead = projected(history, model.trained, requests, column)
+    ahead = ahead.assign(time=rows["valid_time"].array, panel=panel)
+    past, panels = None, Requests(*(part[first] for part in requests))
+    if backtest and (tested := model.tested()):
+        past = _last_leads(history, tested, panels, horizon, column)
+
+    count, (place, _, ticks, values) = len(first), history.arrays
+    figure = Figure((13, 0.6 + 2.6 * -(-count // 2) + (count == 1)), layout="constrained")
+    for index, row in enumerate(first):
+        title = place_name(history, rows.iloc[row])
+        axes = figure.add_subplot(-(-count // 2), min(2, count), index + 1, title=title)
+        since = requests.issued[row] - max(_RECENT_STEPS, _RECENT_HORIZONS * horizon)
+        recent = np.flatnonzero((place == requests.place[row]) & (ticks > since))
+        times = history.times_of(recent)
+        axes.plot(times, values[recent, column], "k.-", ms=3, lw=0.5, label="readings", zorder=3)
+        for bands, colour, label in [(past, "C1", "backtest"), (ahead, "C0", "forecast")]:
+            if bands is not None:
+                own = bands[bands["panel"] == index]
+                draw_bands(axes, own["time"], own, colour, label)
+        axes.set_ylabel(history.columns.y[column])
+        if history.calendar.unit != "numbers":
+            locator, zone = axes.xaxis.get_major_locator(), rows["valid_time"].dt.tz
+            axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone))
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    return figure
 
 
-def _errors(scores: pd.DataFrame) -> Figure:
-    groups = list(scores.groupby("y", sort=False))
-    canvas = Canvas((min(13, 6 * len(groups)), 3.4), layout="constrained")
-    for axes, (name, rows) in zip(
-        canvas.subplots(1, len(groups), squeeze=False)[0], groups, strict=True
-    ):
-        axes.plot(rows["lead"], rows["rmse"], ".-", label="the model")
-        for (rival, title), dashes in zip(RIVALS.items(), ["--", ":"], strict=True):
-            axes.plot(rows["lead"], rows[f"{rival}_rmse"], f".{dashes}", color="grey", label=title)
-        # A hopeless rival would flatten the two that matter.
-        top = 2 * rows[["rmse", "persistence_rmse"]].to_numpy().max()
-        axes.set(title=name, xlabel="lead", ylim=(0, min(top, axes.get_ylim()[1]) or 1))
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    canvas.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
-    caption = "RMSE on the test span. A rival that is far behind is off the chart."
-    return Figure("errors.png", "Error against lead", caption, png(canvas))
+def column_of(history: History, y: str | None) -> int:
+    if y is not None and y not in history.columns.y:
+        raise UserError(f"y must be one of {', '.join(history.columns.y)}, not {y!r}.")
+    return 0 if y is None else history.columns.y.index(y)
 
 
-def _through_time(history: History, name: str, ahead: pd.DataFrame, tested: pd.DataFrame) -> Figure:
-    columns, readings = history.columns, history.readings
-    keys, times = [*columns.series, *columns.x], readings[columns.time]
-    places = ahead[keys].drop_duplicates() if keys else ahead.iloc[:1, :0]
-    places = places.iloc[np.unique(np.linspace(0, len(places) - 1, _PLACES).astype(int))]
-    rows = -(-len(places) // 2)
-    canvas = Canvas((13, 0.5 + 2.6 * rows), layout="constrained")
-    for index, (_, place) in enumerate(places.iterrows()):
-        title = ", ".join(f"{key} {str(value)[:24]}" for key, value in place.items())
-        axes = canvas.add_subplot(rows, min(2, len(places)), index + 1, title=title)
-        here = (readings[keys] == place).all(axis=1) & readings[name].notna()
-        future = ahead[(ahead[keys] == place).all(axis=1)]
-        recent = np.flatnonzero(here)[-max(_RECENT_STEPS, 3 * len(future)) :]
-        past = tested[tested["row"].isin(recent)]
-        _band(axes, times.iloc[past["row"]], past, "C1", "backtest, lead 1")
-        _band(axes, future["valid_time"], future, "C0", "forecast")
-        axes.plot(times.iloc[recent], readings[name].iloc[recent], "k.", label="readings")
-        axes.tick_params("x", labelsize=8, labelrotation=20)
-    canvas.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
-    caption = "Means, with their 50% and 90% intervals, at a few of the places."
-    return Figure("time.png", f"{name} through time", caption, png(canvas))
+def projected(history: History, model: Trained, requests: Requests, column: int) -> pd.DataFrame:
+    return pd.DataFrame(model.project(history, requests, LEVELS)[:, column], columns=STATISTICS)
 
 
-def _across_places(history: History, name: str, ahead: pd.DataFrame) -> Figure:
-    columns, canvas = history.columns, Canvas((8, 4.5), layout="constrained")
-    first = [*columns.series, "lead"]
-    rows = ahead[(ahead[first] == ahead[first].iloc[0]).all(axis=1)]
-    x = history.coordinates_of(rows)
-    axes = canvas.add_subplot(xlabel=columns.x[0], ylabel=[*columns.x, name][1])
-    if len(columns.x) == 2:
-        canvas.colorbar(axes.scatter(x[:, 0], x[:, 1], c=rows["mean"]), label=name)
-    else:
-        order = x[:, 0].argsort()
-        x, rows = x[order, 0], rows.iloc[order]
-        if columns.axes[0].kind != "number" and len(rows) <= _MOST_LABELS:
-            x = np.arange(len(rows))
-            axes.set_xticks(x, rows[columns.x[0]].str[:20], rotation=45, ha="right")
-        _band(axes, x, rows, "C0", name)
-    caption = ", ".join(f"{key} {rows[key].iloc[0]}" for key in [*first, "valid_time"])
-    return Figure("places.png", f"{name} across the places", f"At {caption}.", png(canvas))
-
-
-def _band(
+def draw_bands(
     axes: Axes, x: pd.Series | np.ndarray, rows: pd.DataFrame, colour: str, label: str
 ) -> None:
     axes.plot(x, rows["mean"], ".-", color=colour, label=label, markersize=3)
@@ -95,3 +88,20 @@ def _band(
         if len(rows) == 1:
             axes.vlines(x, rows[low], rows[high], colour, alpha=0.3, linewidth=6)
         axes.fill_between(x, rows[low], rows[high], color=colour, alpha=0.2, linewidth=0)
+
+
+def _last_leads(
+    history: History, model: Trained, panels: Requests, horizon: int, column: int
+) -> pd.DataFrame | None:
+    """For each panel, one forecast of its series' last steps, as far as `model` never saw them."""
+    last = whole(panels.issued)
+    earliest = np.maximum(whole(np.array(model.until)), np.ceil(first_ticks(history)))
+    origin = np.maximum(last - horizon, earliest[panels.series])
+    panel, lead = np.nonzero(np.arange(horizon) < (last - origin)[:, None])
+    if not len(panel):
+        return None
+    series, place, ticks = panels.series[panel], panels.place[panel], origin[panel] + lead + 1
+    issued, inputs = origin[panel] + step_end(history), history.inputs_at(place, ticks, series)
+    requests = Requests(series, place, panels.coordinates[panel], ticks, issued, inputs)
+    rows = projected(history, model, requests, column)
+    return rows.assign(time=history.calendar.times(ticks), panel=panel)

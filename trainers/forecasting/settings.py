@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterable
+from numbers import Integral
 
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import Settings, setting
@@ -34,8 +35,24 @@ class FitSettings(Settings):
         return _read_periods(self.periods)
 
 
+@dataclasses.dataclass(frozen=True)
+class ResultSettings(Settings):
+    quantiles: str = setting(",".join(map(str, LEVELS)), "The levels of the quantiles to write.")
+    paths: int = setting(0, "Joint sample paths to write to paths.csv.", 0)
+    fill_gaps: bool = setting(False, "Write the missing readings of the past to filled.csv.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        read_levels(self.quantiles)
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return read_levels(self.quantiles)
+
+
 def checked_horizon(horizon: int) -> int:
-    return FitSettings(horizon=horizon).horizon
+    """NumPy's integers are taken too."""
+    return FitSettings(horizon=int(horizon) if isinstance(horizon, Integral) else horizon).horizon
 
 
 def read_levels(quantiles: str | float | Iterable[float]) -> tuple[float, ...]:

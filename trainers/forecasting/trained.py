@@ -1,7 +1,7 @@
 """A model that an engine has fitted, and how it is kept in a run folder."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -42,8 +42,16 @@ class Trained:
         (run := Run(folder)).write_settings(self.config, training)
         run.save(self.updates, self.model, {})
 
+    def project(
+        self, history: History, requests: engines.Requests, levels: Sequence[float]
+    ) -> np.ndarray:
+        """See `engines.Project`."""
+        if any(history.notes.get(name) != value for name, value in self.notes.items()):
+            history = history.with_notes(**self.notes)
+        return self._projector(history, requests, levels)
+
     @functools.cached_property
-    def project(self) -> engines.Project:
+    def _projector(self) -> engines.Project:
         return self.engine.Projector(self.model)
 
     @property

@@ -63,6 +63,7 @@ def _train(learner: Learner, steps: Steps) -> int:
     checks = [
         draw_windows(steps, held_back, settings.batch_size, rng) for _ in range(_CHECK_BATCHES)
     ]
+    lowest, best, best_step, progress = np.inf, model.get_weights(), 0, learner.progress
 
     @tf.function(autograph=False)
     def loss_of(batch: Batch) -> tf.Tensor:
@@ -85,7 +86,6 @@ def _train(learner: Learner, steps: Steps) -> int:
             lowest, best, best_step = loss, averaged(), progress.step
         return progress.step >= best_step + _PATIENCE * _CHECK_EVERY
 
-    lowest, best, best_step, progress = np.inf, model.get_weights(), 0, learner.progress
     final = min(_FINAL_UPDATES, settings.steps // 2)
     learner.settings = dataclasses.replace(settings, steps=settings.steps - final)
     loop.train(learner, batches(~held_back), is_past_its_best, _CHECK_EVERY)

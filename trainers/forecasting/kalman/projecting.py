@@ -46,7 +46,7 @@ class Projector:
         steps = preparing.steps_of(history)
         origin = steps.latest(requests.series, requests.issued)
         x = (requests.coordinates - preparing.offset(history, "x")).astype(np.float32)
-        predicted = self._from_steps(steps, origin, requests.ticks, x, np.float32(levels))
+        predicted = self._from_steps(steps, origin, requests.ticks, x, np.array(levels, "f4"))
         predicted += preparing.offset(history, "y")[:, None]
         # A column is held at 0 or above until it has had a negative reading.
         ticks, y = history.arrays.ticks, history.arrays.y
@@ -120,8 +120,8 @@ class Projector:
     ) -> tf.Tensor:
         """One step without readings takes each `origin`'s memory to its `time`."""
         model, scenes = self._model, tf.size(origin)
-        padding = (tf.zeros([1, scenes, 1, n]) for n in (x.shape[1], *model.decoder.y_shape))
-        nothing = Sets(*padding, tf.zeros([1, scenes], tf.int32))
+        no_x, no_y = (tf.zeros([1, scenes, 1, n]) for n in (x.shape[1], *model.decoder.y_shape))
+        nothing = Sets(no_x, no_y, tf.zeros([1, scenes], tf.int32))
         with hoisted(model):
             drives = Drives(model.observe(nothing, time[None]).dynamics[0], None)
             memory = tf.nest.map_structure(lambda part: tf.gather(part, origin), stack)

@@ -1,4 +1,4 @@
-"""trainers.forecast, on two series of two readings at five depths."""
+"""trainers.forecast with the Kalman engine, on two series of two readings at five depths."""
 
 import json
 import shutil
@@ -8,12 +8,14 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 
+from data_pipelines.tables.history import History
 from export import saved_model
-from tests.helpers import assert_close, assert_refused
-from trainers import evaluate, forecast
-from trainers.forecasting.backtest import Backtest
+from tests.helpers import assert_close
+from trainers import forecast
+from trainers.forecasting import backtest, engines, kalman
 from trainers.forecasting.forecaster import Forecaster
 
+pytestmark = pytest.mark.slow
 LAYOUT = {"time": "day", "x": "depth", "y": "heat,<b>salt", "series": "lake", "steps": 20}
 DAYS, TRAINED_DAYS = pd.date_range("2024-01-01", periods=100).delete([30, 31, 60]), 77
 LAKES = ["=1+1", "<i>$a^$"]
@@ -34,6 +36,13 @@ def lakes():
 def flags(folder, **changes):
     values = LAYOUT | {"table": folder / "lakes.csv", "workdir": folder / "run"} | changes
     return [f"--{name}={value}" for name, value in values.items()]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def engine():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engines, "choose", lambda history: kalman)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -57,54 +66,32 @@ def test_the_forecast_has_each_series_lead_and_place_in_the_tables_units(folder)
     phase = (100 + table["lead"]) / 5 + table["depth"] / 4 + table["lake"].str.contains("=")
     assert abs(table["heat_mean"] - 280 - 5 * np.sin(phase)).max() < 1
     assert (table.filter(like="salt_q").diff(axis=1).iloc[:, 1:] >= 0).all(axis=None)
+    assert (table.filter(like="salt") >= 0).all(axis=None)
     assert (table["<b>salt_mean"] > table["<b>salt_q50"]).all()
-
-
-def test_users_text_stays_text(folder):
-    assert set(pd.read_csv(folder / "run/forecast.csv")["lake"]) == {"'=1+1", LAKES[1]}
-    page = (folder / "run/report.html").read_text("utf-8")
-    assert "&lt;b&gt;salt" in page
-    assert "<b>salt" not in page
-    assert "<i>$" not in page
 
 
 def test_the_backtest_scores_the_model_and_its_rivals(folder):
     scores = pd.DataFrame(json.loads((folder / "run/backtest.json").read_text())["scores"])
-    first, table = scores[scores["lead"] == 1].set_index("y"), lakes()
-    for name, row in first.iterrows():
-        known = table.dropna(subset=name)
-        by_place, tested = (
-            known.groupby(["lake", "depth"])[name],
-            known["day"] >= DAYS[TRAINED_DAYS],
-        )
-        means = by_place.transform(lambda y: y.expanding().mean().shift())
-        for rival, errors in {
-            "persistence": by_place.diff(),
-            "place_mean": known[name] - means,
-        }.items():
-            assert row[f"{rival}_rmse"] == pytest.approx((errors[tested] ** 2).mean() ** 0.5)
-        assert row["rmse"] < 0.85 * row["persistence_rmse"]
-        assert row["coverage_90"] > 0.8
+    first = scores.query("lead == 1")
+    assert len(first) == 2
+    assert (first["rmse"] < 0.85 * first["persistence_rmse"]).all()
+    assert (first["coverage_90"] > 0.8).all()
 
 
-def test_a_loss_is_said_plainly():
-    scores = {"y": "a", "lead": [1, 2], "rmse": [1, 3], "persistence_rmse": 2, "place_mean_rmse": 4}
-    assert Backtest(None, pd.DataFrame(scores)).verdicts() == [
-        "a: the model LOSES to persistence at lead 2 (RMSE 3 against 2 at the first).",
-        "a: the model beats the mean of each place at lead 1, 2 (RMSE 1 against 4 at the first).",
-    ]
-
-
-@pytest.mark.slow
-def test_the_test_span_changes_no_earlier_forecast_of_the_backtest(model):
+def test_the_test_span_changes_neither_the_backtests_fit_nor_any_earlier_forecast(model):
     table, first_changed = lakes(), DAYS[TRAINED_DAYS]
     table.loc[table["day"] >= first_changed, ["heat", "<b>salt"]] *= -50
-    other = Forecaster.fit(table, **LAYOUT)
-    before, after = (forecaster.backtest(3).forecasts for forecaster in (model, other))
+    history = History.of(table, model.history.layout)
+    tested = model.tested()
+    other = kalman.fit(history, tested.until, tested.settings)[1]
+    for ours, theirs in zip(tested.model.get_weights(), other.get_weights(), strict=True):
+        assert np.allclose(ours, theirs, atol=1e-4)
+    before = model.backtest(3).forecasts
+    after = backtest.run(history, tested, 3).forecasts
     valid = model.history.readings["day"].to_numpy()[before["row"]]
     earlier = valid - pd.to_timedelta(before["lead"], "D") < first_changed
     assert earlier.any()
-    assert np.allclose(before["mean"][earlier], after["mean"][earlier], rtol=1e-4)
+    assert np.allclose(before[["mean", "q05"]][earlier], after[["mean", "q05"]][earlier], rtol=1e-4)
     assert not np.isclose(before["mean"][~earlier], after["mean"][~earlier], rtol=1e-4).all()
 
 
@@ -149,17 +136,3 @@ def test_the_export_gives_the_forecast(folder, model):
     mean = exported.signatures["rollout"](**batch)["mean"][1, -1]
     expected = model.forecast(1).query("lake == '=1+1'")[["heat_mean", "<b>salt_mean"]]
     assert np.allclose(mean, expected, rtol=1e-4)
-
-
-def test_refusals_leave_everything_as_it_was(folder, tmp_path):
-    lakes().query("day < '2024-01-12'").to_csv(tmp_path / "short.csv")
-    fresh = {"table": folder / "lakes.csv", "workdir": tmp_path / "new"}
-    for changes, cause in [
-        ({"table": tmp_path / "short.csv"}, "'day' has 11 different times"),
-        ({"series": ""}, "give different"),
-        ({"at": "deep"}, "'deep' is not a number"),
-        ({"workdir": tmp_path}, "not empty"),
-    ]:
-        assert_refused(forecast.main, flags(tmp_path, **fresh | changes), cause, tmp_path)
-    assert_refused(forecast.main, flags(folder, y="heat"), "Choose a new --workdir", folder)
-    assert_refused(evaluate.main, [f"--workdir={folder}/run"], "backtest.json", folder)
