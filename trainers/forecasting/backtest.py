@@ -154,10 +154,10 @@ def _verdict(name: str, scores: pd.DataFrame) -> str:
     overall = losses.mul(weights, axis=0).sum() / weights.sum()
     ours, coverage = (np.average(scores[c], weights=weights) for c in ("pinball", "coverage_90"))
     wins = ours < overall.min()
-    span = f"leads {leads.min()} to {leads.max()}" if len(leads) > 1 else f"lead {leads.min()}"
+    span = f"on average over leads {leads.min()} to" if len(leads) > 1 else "at lead"
     sentences = [
         f"{name}: the model {'beats' if wins else 'LOSES to'} {overall.idxmin()}, the strongest "
-        f"rival, at {span} (pinball loss {ours:.3g} against {overall.min():.3g})."
+        f"rival, {span} {leads.max()} (pinball loss {ours:.3g} against {overall.min():.3g})."
     ]
     lost = wins & (scores["pinball"] >= losses.min(axis=1))
     for title, own in leads[lost].groupby(losses.idxmin(axis=1)):

@@ -84,7 +84,7 @@ class Forecaster:
     def lacks_backtest(self, workdir: PathLike) -> bool:
         """Whether the backtest needs a model of its own, which this model's run folder has not."""
         stored = Run(Location(workdir) / BACKTEST_FOLDER).settings_path.exists()
-        return not (stored or self._can_test_itself())
+        return not (stored or self._can_test_itself() or self._earlier_end() is None)
 
     def save_backtest(self, workdir: PathLike) -> None:
         """Adds that model to the run folder, and trains it if need be."""
@@ -142,12 +142,15 @@ class Forecaster:
         """The backtest's model: this one, or else one of the earlier times, if they vary."""
         if self._can_test_itself():
             return self.trained
-        if not self._earlier:
-            ticks, trained = np.unique(self.history.arrays.ticks), self.trained
-            until = float(ticks[max(0, int(_TRAINING_SHARE * len(ticks)) - 1)])
-            if not constant_columns(self.history, until):
-                self._earlier = Trained.fit(trained.engine, self.history, until, trained.settings)
+        if not self._earlier and (until := self._earlier_end()) is not None:
+            engine, settings = self.trained.engine, self.trained.settings
+            self._earlier = Trained.fit(engine, self.history, until, settings)
         return self._earlier
+
+    def _earlier_end(self) -> float | None:
+        ticks = np.unique(self.history.arrays.ticks)
+        until = float(ticks[max(0, int(_TRAINING_SHARE * len(ticks)) - 1)])
+        return None if constant_columns(self.history, until) else until
 
     def _can_test_itself(self) -> bool:
         unseen = np.unique(self.history.arrays.ticks) > self.trained.until

@@ -38,10 +38,8 @@ def plot_forecast(
     """
     history, column = model.history, column_of(model.history, y)
     rows = forecast_rows(history, horizon := checked_horizon(horizon), at)
-    keys = [*history.columns.series, *history.columns.x]
-    panel = rows.groupby(keys or np.zeros(len(rows)), sort=False).ngroup().to_numpy()
-    shown = np.isin(panel, np.linspace(0, panel.max(), _PLACES).astype(int))
-    rows, panel = rows[shown], np.unique(panel[shown], return_inverse=True)[1]
+    reach = max(_RECENT_STEPS, _RECENT_HORIZONS * horizon)
+    rows, panel = _some_places(history, rows, reach)
     requests, first = requests_for(history, rows), np.unique(panel, return_index=True)[1]
     ahead = projected(history, model.trained, requests, column)
     ahead = ahead.assign(time=rows["valid_time"].array, panel=panel)
@@ -54,7 +52,7 @@ def plot_forecast(
     for index, row in enumerate(first):
         title = place_name(history, rows.iloc[row])
         axes = figure.add_subplot(-(-count // 2), min(2, count), index + 1, title=title)
-        since = requests.issued[row] - max(_RECENT_STEPS, _RECENT_HORIZONS * horizon)
+        since = requests.issued[row] - reach
         recent = np.flatnonzero((place == requests.place[row]) & (ticks > since))
         times = history.times_of(recent)
         axes.plot(times, values[recent, column], "k.-", ms=3, lw=0.5, label="readings", zorder=3)
@@ -88,6 +86,20 @@ def draw_bands(
         if len(rows) == 1:
             axes.vlines(x, rows[low], rows[high], colour, alpha=0.3, linewidth=6)
         axes.fill_between(x, rows[low], rows[high], color=colour, alpha=0.2, linewidth=0)
+
+
+def _some_places(
+    history: History, rows: pd.DataFrame, reach: int
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The rows of a few places, and each row's panel. Those read in the last `reach` steps win."""
+    keys = [*history.columns.series, *history.columns.x]
+    group = rows.groupby(keys or np.zeros(len(rows)), sort=False).ngroup().to_numpy()
+    places = requests_for(history, rows.iloc[np.unique(group, return_index=True)[1]])
+    last = history.calendar.ticks_at(history.spans[places.place, 1])
+    live = (places.place < 0) | (last > places.issued - reach)
+    options = np.flatnonzero(live | ~live.any())
+    shown = np.isin(group, options[np.linspace(0, len(options) - 1, _PLACES).astype(int)])
+    return rows[shown], np.unique(group[shown], return_inverse=True)[1]
 
 
 def _last_leads(

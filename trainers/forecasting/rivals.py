@@ -16,7 +16,7 @@ RIVALS = {
     "place_mean": "the mean of each place",
 }
 # The readings before the test span that set the intervals: in all, and of one place.
-_MOST_ERRORS, _FEWEST_OF_A_PLACE, _MOST_OF_A_PLACE = 60_000, 20, 2000
+_MOST_ERRORS, _FEWEST_OF_A_PLACE, _MOST_OF_A_PLACE = 240_000, 50, 2000
 _MOST_NEIGHBOURS, _CYCLES_TRIED = 1000, 4
 
 

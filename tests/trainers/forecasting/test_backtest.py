@@ -112,16 +112,16 @@ def test_a_backtest_says_what_it_could_not_score():
         (
             [1.5, 1],
             0.7,
-            "a: the model beats seasonal naive, the strongest rival, at leads 1 to 2 (pinball loss "
-            "1.25 against 2). It LOSES to persistence at lead 1. Its 90% intervals cover 70.0% of "
-            "the readings, which is TOO LOW.",
+            "a: the model beats seasonal naive, the strongest rival, on average over leads 1 to 2 "
+            "(pinball loss 1.25 against 2). It LOSES to persistence at lead 1. Its 90% intervals "
+            "cover 70.0% of the readings, which is TOO LOW.",
         ),
         (
             [0.5, 4.5],
             0.99,
-            "a: the model LOSES to seasonal naive, the strongest rival, at leads 1 to 2 (pinball "
-            "loss 2.5 against 2). Its 90% intervals cover 99.0% of the readings, which is too "
-            "high.",
+            "a: the model LOSES to seasonal naive, the strongest rival, on average over leads 1 to "
+            "2 (pinball loss 2.5 against 2). Its 90% intervals cover 99.0% of the readings, which "
+            "is too high.",
         ),
     ],
 )

@@ -23,6 +23,11 @@ def test_a_forecast_is_drawn_at_its_horizon_beside_a_backtest_as_long(engine):
     assert (lines["backtest"].get_xydata()[:, 0] == lines["readings"].get_xydata()[-30:, 0]).all()
 
 
+def test_a_station_that_closed_long_ago_gets_no_panel():
+    figure = plot_forecast(fitted(walks().query("depth != 1 or index < 90")))
+    assert [axes.get_title() for axes in figure.axes] == ["depth 0", "depth 2"]
+
+
 @pytest.mark.parametrize(
     ("north", "east", "aspect"),
     [("Latitude", "lon_deg", 2), ("northing", "Easting (m)", 1), ("utmY", "utmX", 1)],
