@@ -34,6 +34,7 @@ PUBLIC_NAMES = [
     "export.client:connect",
     "export.writer:load",
     "snp_tf:load",
+    "snp_tf.encoding:PointEncoder",
     "snp_tf.episode:Sets",
     "snp_tf.inference.predictor:Session",
     "snp_tf.layers.clocks:NoClock",

@@ -4,9 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from snp_tf.encoding import PointEncoder
 from snp_tf.episode import Points
 from snp_tf.layers.dense import Dense, Hidden
-from snp_tf.layers.encoding import PointEncoder
 
 # About 8 MiB in a layer of the paper's width, and a whole batch of the paper's tasks.
 POINTS_PER_CHUNK = 2**14

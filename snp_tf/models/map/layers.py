@@ -4,11 +4,11 @@ import keras
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from snp_tf.encoding import PointEncoder
 from snp_tf.episode import Points
 from snp_tf.layers.cameras import Camera
 from snp_tf.layers.conv import Conv, append, light_views_per_chunk
 from snp_tf.layers.dense import Dense
-from snp_tf.layers.encoding import PointEncoder
 from snp_tf.layers.pixels import DEFAULT_PIXELS, Pixels
 from snp_tf.layers.sampling import along_axis, centres, sample
 from snp_tf.ops.shapes import sizes

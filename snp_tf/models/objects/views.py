@@ -5,11 +5,11 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from snp_tf.encoding import PointEncoder
 from snp_tf.episode import Points
 from snp_tf.layers.cameras import Crop
 from snp_tf.layers.conv import Conv, light_views_per_chunk
 from snp_tf.layers.dense import Dense, Hidden
-from snp_tf.layers.encoding import PointEncoder
 from snp_tf.layers.pixels import DEFAULT_PIXELS, Pixels
 from snp_tf.layers.sampling import along_axis, centres, grid, sample
 from snp_tf.models.objects.tracks import Tracks

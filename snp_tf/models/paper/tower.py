@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from snp_tf.encoding import PointEncoder
 from snp_tf.episode import Points
 from snp_tf.layers.conv import Conv, append, views_per_chunk
-from snp_tf.layers.encoding import PointEncoder
 
 
 class Tower(PointEncoder):

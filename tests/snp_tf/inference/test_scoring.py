@@ -10,13 +10,13 @@ import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from snp_tf.encoding import PointEncoder
 from snp_tf.episode import Episode, Sets
 from snp_tf.inference.metrics import Tally, Targets
 from snp_tf.inference.scoring import Scorer, sequence_scores
 from snp_tf.inference.smoothing import smooth
 from snp_tf.layers import sums
 from snp_tf.layers.clocks import NoClock
-from snp_tf.layers.encoding import PointEncoder
 from snp_tf.ops import gaussians
 from snp_tf.parts import Draw
 from snp_tf.process import Process

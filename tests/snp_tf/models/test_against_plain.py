@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from snp_tf import objective
-from snp_tf.layers import conv, encoding
+from snp_tf import encoding, objective
+from snp_tf.layers import conv
 from snp_tf.models.paper.config import PaperConfig
 from snp_tf.ops.decoding import predict
 from snp_tf.saving.weights import named_weights

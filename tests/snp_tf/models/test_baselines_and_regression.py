@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from snp_tf import objective
-from snp_tf.layers import encoding
+from snp_tf import encoding, objective
 from snp_tf.saving.weights import named_weights
 from tests.helpers import (
     CONFIGS,
