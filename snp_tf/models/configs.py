@@ -108,6 +108,11 @@ class SceneConfig(Config):
         return bool(self.scene_frame)
 
     @property
+    def has_transition(self) -> bool:
+        """Whether z depends on the last z. The baseline, GQN, draws each z afresh."""
+        return self.model == "tgqn"
+
+    @property
     def z_depth(self) -> int:
         return self.draw_steps * self.latent_depth
 

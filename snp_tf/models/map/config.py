@@ -43,9 +43,9 @@ class MapConfig(SceneConfig):
                 f"A {self.camera} camera's viewpoint has {size} numbers, and the data's has "
                 f"{self.viewpoint_size}. Choose another --camera."
             )
-        if self.model == "tgqn" and self.transition_depth % 4:
+        if self.has_transition and self.transition_depth % 4:
             raise UserError("The map design needs a transition_depth that is a multiple of 4.")
-        if self.guesses and self.model != "tgqn":
+        if self.guesses and not self.has_transition:
             raise UserError("Only a TGQN of the map design has guesses. Add --noguesses.")
 
     @property

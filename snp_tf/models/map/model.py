@@ -12,7 +12,7 @@ from snp_tf.process import Process
 
 
 def build(config: MapConfig) -> Process:
-    if config.model == "gqn":
+    if not config.has_transition:
         return scenes.gqn(
             config,
             lambda time_size: _encoder(config, time_size),

@@ -27,7 +27,7 @@ class ObjectsConfig(SceneConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.model, self.viewpoint_size, self.action_size) != ("tgqn", 2, 0):
+        if not self.has_transition or (self.viewpoint_size, self.action_size) != (2, 0):
             raise UserError(
                 "The objects design is a TGQN for crops without actions. Use --design=map."
             )

@@ -11,7 +11,7 @@ from snp_tf.process import Process
 
 
 def build(config: PaperConfig) -> Process:
-    if config.model == "gqn":
+    if not config.has_transition:
         # A learned offset would pile up in the GQN's running sum.
         return scenes.gqn(
             config,

@@ -25,6 +25,11 @@ class RegressionConfig(VectorConfig):
 
     when_not_stored: ClassVar[Mapping[str, Any]] = {"standardise": False}
 
+    @property
+    def has_transition(self) -> bool:
+        """Whether z depends on the last z. The baseline, NP, draws each z afresh."""
+        return self.model == "snp"
+
     @classmethod
     def sizes_for(cls, shapes: Shapes, length: int) -> dict[str, Any]:
         sizes = super().sizes_for(shapes, length)

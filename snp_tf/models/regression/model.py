@@ -10,7 +10,7 @@ from snp_tf.process import Process
 
 
 def build(config: RegressionConfig) -> Process:
-    width, recurrent = config.width, config.model == "snp"
+    width, recurrent = config.width, config.has_transition
     # ReLU layers grow with their input, so in a long stream an endless code would overflow z.
     span = config.time_span
     clock = NoClock() if recurrent else StepClock(0.25, 0.5 / span, stop=5.0 * span)
