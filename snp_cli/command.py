@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import io
 import logging
 import os
 import sys
@@ -30,6 +31,9 @@ class Command:
 
     def __call__(self, arguments: Sequence[str] | None = None) -> None:
         arguments = sys.argv[1:] if arguments is None else arguments
+        # Users' names are printed, and the terminal may not have their letters.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             given = flags.parse(arguments, self.usage, self.groups, self.presets, self.defaults)
             for name in self.required:

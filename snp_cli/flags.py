@@ -47,7 +47,7 @@ def parse(
     given = {name: known[name].value for name in known if known[name].present}
     given = {name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}
     in_file = {_name(text, known): filed for text, filed in expanded if text.startswith("-")}
-    from_files = tuple(name for name in given if in_file.get(name))
+    from_files = tuple(name for name in sorted(given) if in_file.get(name))
     return given | ({FROM_FILES: from_files} if presets and from_files else {})
 
 
