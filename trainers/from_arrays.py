@@ -36,6 +36,7 @@ def train(
         x: [E, T, V, Dx], or lists nested as [E][T] in which T and V vary. A step may be empty.
             The last axis of x, y and action may be left out if its size is 1.
         y: [E, T, V, Dy] values in any units, or [E, T, V, H, W, 3] uint8 pictures, nested like x.
+            Models take and give float32, so a column whose variation that would lose is refused.
         action: [E, T, A], where `action[e][t]` leads into step t.
         workdir: the run folder.
         flags: those of `python -m trainers.snp` for values, or of `trainers.tgqn` for pictures.
