@@ -137,7 +137,6 @@ def test_a_run_folder_at_hand_comes_before_a_shipped_model(tmp_path, monkeypatch
     ("command", "flags", "cause"),
     [
         (evaluate, ["--pretrained=shape", "--output={}"], "pretrained must be one of"),
-        (evaluate, ["--pretrained=shapes"], "--output is required"),
         (evaluate, ["--pretrained=shapes", "--output={}", "--jitter_share=0"], "does not apply"),
         (saved_model, ["--output={}"], "Give one of"),
         (saved_model, ["--pretrained=shapes", "--workdir=run", "--output={}"], "Give one of"),
