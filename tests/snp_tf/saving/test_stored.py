@@ -1,7 +1,7 @@
 """What released versions stored must keep opening. Never make an archive again: add a new one.
 
 Each holds a tiny run with its episodes and its export, as that release's commands wrote them. 0.4.0
-also has episodes of unequal lengths, and the run of a table.
+also has episodes of unequal lengths, and the run of a table. The run of 0.6.0 scales its x and y.
 """
 
 import io
@@ -25,7 +25,7 @@ from trainers.training.cluster import Cluster
 from trainers.training.learner import Learner
 from trainers.training.settings import TrainingSettings
 
-RELEASES = ["0.1.0", "0.4.0", "0.5.0"]
+RELEASES = ["0.1.0", "0.4.0", "0.5.0", "0.6.0"]
 
 
 @pytest.fixture
@@ -52,6 +52,16 @@ def test_a_run_still_predicts_what_its_export_does(stored):
     expected = writer.load(stored / "export").signatures["serving_default"](**inputs)["mean"]
     assert np.std(expected) > 1e-3
     assert_close(model.rollout(**inputs).mean, expected)
+
+
+@pytest.mark.parametrize("release", ["0.6.0"])
+def test_a_run_still_takes_the_states_of_its_exports_rollout(stored):
+    model = snp_tf.load(stored / "run")
+    (x, y, count), target, _ = random_episode(model.config)
+    rollout = writer.load(stored / "export").signatures["rollout"]
+    inputs = {"context_x": x, "context_y": y, "context_count": count, "query_x": target.x}
+    reply = rollout(**inputs, seed=tf.constant([[1, 2], [3, 4]]), length=tf.constant([2, 2]))
+    assert_close(model.render(reply["state"], target.x[:, 1]).mean, reply["mean"][:, 1])
 
 
 @pytest.mark.parametrize("release", RELEASES)
