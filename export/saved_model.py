@@ -5,6 +5,7 @@ python -m export.saved_model --pretrained=NAME --output=OUTPUT
 """
 
 import dataclasses
+import json
 from typing import Any
 
 from snp_cli.command import Command
@@ -29,7 +30,11 @@ def export(given: dict[str, Any]) -> None:
         raise UserError("Give one of --workdir and --pretrained. See --help.")
     run = Run(options.workdir or folder_of(options.pretrained))
     notes = [path for path in [run.folder / TABLE_FILE] if path.exists()]
-    version = writer.write(*run.load_model(), options.output, notes)
+    config, _ = run.read_settings()
+    for path in notes:
+        config = config.with_notes(json.loads(path.read_bytes()).get("notes", {}))
+    run.load_weights(model := config.build())
+    version = writer.write(config, model, options.output, notes)
     print(f"Exported {version}.")
 
 

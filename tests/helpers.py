@@ -16,6 +16,7 @@ from snp_tf.models.map.config import MapConfig
 from snp_tf.models.objects.config import ObjectsConfig
 from snp_tf.models.paper.config import PaperConfig
 from snp_tf.models.regression.config import RegressionConfig
+from snp_tf.models.seasonal.config import SeasonalConfig
 from snp_tf.saving.weights import named_weights
 
 # Depths differ from one another, so that swapping two inputs cannot pass.
@@ -54,6 +55,8 @@ CONFIGS = {
     "np": RegressionConfig("np", x_size=2, y_size=3, width=12, time_span=3),
     "kalman": KalmanConfig("kalman", x_size=2, y_size=3, anchors=5),
 }
+# These are fitted to tables and not by the ELBO, so they have tests of their own.
+TABLE_CONFIGS = {"seasonal": SeasonalConfig(places=3, members=2, later_places=((7.0,),))}
 
 
 def tiny(**changes):

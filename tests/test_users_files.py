@@ -60,6 +60,9 @@ COMMANDS = {
         is_slow=True,
     ),
     "trainers.forecast": Case("--table=~/table.csv --time=day --workdir=~/mine", is_slow=True),
+    "trainers.pretrain_seasonal": Case(
+        "--tables=2 --steps=2 --output=~/mine/readings.npz", "readings.npz", is_slow=True
+    ),
     "trainers.snp": Case("--preset=smoke --steps=2 --workdir=~/mine", OF_A_RUN),
     "trainers.tgqn": Case(
         f"--preset=smoke --steps=2 {SMALL} --workdir=~/mine", OF_A_RUN, is_slow=True

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from snp_tf.support.errors import UserError
 from snp_tf.support.frames import AXES, as_numbers, viewpoint_map
@@ -42,6 +42,10 @@ class Config(Settings):
     def sizes_for(cls, shapes: Shapes, length: int) -> dict[str, Any]:
         """The settings that suit episodes with such `data_shapes` and so many steps."""
         raise NotImplementedError
+
+    def with_notes(self, notes: Mapping[str, Any]) -> Self:
+        """For the same weights, given the notes of a table that has been updated since the fit."""
+        return self
 
     @property
     def calibrated(self) -> bool:

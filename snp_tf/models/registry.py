@@ -10,6 +10,7 @@ from snp_tf.models.map.config import MapConfig
 from snp_tf.models.objects.config import ObjectsConfig
 from snp_tf.models.paper.config import PaperConfig
 from snp_tf.models.regression.config import RegressionConfig
+from snp_tf.models.seasonal.config import SeasonalConfig
 from snp_tf.support.errors import UserError
 
 # One line for each model. A trainer's default is the first of those that it offers.
@@ -19,6 +20,7 @@ CONFIGS: list[type[Config]] = [
     ObjectsConfig,
     RegressionConfig,
     KalmanConfig,
+    SeasonalConfig,
 ]
 
 # The fields whose `choices` say which config a set of values belongs to.

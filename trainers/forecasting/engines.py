@@ -9,7 +9,9 @@ import numpy as np
 from data_pipelines.tables.history import History
 from snp_tf.models.configs import Config
 from snp_tf.models.kalman.config import KalmanConfig
+from snp_tf.models.seasonal.config import SeasonalConfig
 from snp_tf.support.errors import UserError
+from trainers.forecasting.grid import suits_a_grid
 from trainers.forecasting.settings import FitSettings
 
 
@@ -49,7 +51,8 @@ class Engine(Protocol):
     """A module that fits and runs one kind of model.
 
     It may also have `notes(history, until)`, a dict that is added to the history's notes before
-    `fit`, and is saved with them.
+    `fit`, and is saved with them; and `notes_on_new_places(config, history)`, likewise for an
+    update that brings places.
     """
 
     def fit(self, history: History, until: float, settings: FitSettings) -> tuple[Any, Any, int]:
@@ -63,7 +66,10 @@ class Engine(Protocol):
 
 
 # By name, since each engine imports this module.
-ENGINES: dict[type[Config], str] = {KalmanConfig: "trainers.forecasting.kalman"}
+ENGINES: dict[type[Config], str] = {
+    KalmanConfig: "trainers.forecasting.kalman",
+    SeasonalConfig: "trainers.forecasting.seasonal",
+}
 
 
 def engine_of(kind: type[Config]) -> Engine:
@@ -74,7 +80,7 @@ def engine_of(kind: type[Config]) -> Engine:
 
 def choose(history: History) -> Engine:
     """The engine for a new fit."""
-    return engine_of(KalmanConfig)
+    return engine_of(SeasonalConfig if suits_a_grid(history) else KalmanConfig)
 
 
 def first_ticks(history: History) -> np.ndarray:

@@ -102,6 +102,10 @@ class Forecaster:
     ) -> Changes:
         """Merges new or corrected rows in, without training. See `History.updated`."""
         self.history, changes = self.history.updated(table, replace, remove, allow_jump)
+        if changes.new_places and (
+            noted := getattr(self.trained.engine, "notes_on_new_places", None)
+        ):
+            self.history = self.history.with_notes(**noted(self.config, self.history))
         return changes
 
     def forecast(

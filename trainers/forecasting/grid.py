@@ -8,7 +8,13 @@ import numpy as np
 from data_pipelines.tables.history import History
 from snp_tf.support.errors import UserError
 
-MOST_CELLS = 10**8
+# A grid may always hold the first of these numbers, and never more than the second.
+_SMALL_GRID, _LARGEST_GRID = 10**7, 10**8
+_MOST_CELLS_A_READING = 50
+# Readings are scattered if a place has fewer than this, or fills less of its steps than this.
+_FEWEST_READINGS, _LEAST_FILLED = 4, 0.1
+# The mean resultant length of the times within their steps: 1 if even, and near 0 if random.
+_LEAST_EVEN = 0.4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,10 +53,10 @@ class Grid:
         start, end = np.where(start <= end, [start, end], [[0], [-1]])
         bounds = np.r_[0, np.cumsum(end - start + 1)]
         shape = int(bounds[-1]), len(x)
-        if shape[0] * shape[1] * (y.shape[1] + len(history.input_names)) > MOST_CELLS:
+        if _too_large(history, *shape, len(place)):
             raise UserError(
-                f"The readings are scattered over {shape[0]:,} steps and {shape[1]:,} places. A "
-                f"grid of them may hold {MOST_CELLS:,} numbers."
+                f"{len(place):,} readings are scattered over {shape[0]:,} steps and {shape[1]:,} "
+                "places, which is too large a grid. Check the times and the places."
             )
         row = steps + (bounds[:-1] - start)[series]
         latest, cell = np.full(shape[0], -np.inf), row * len(x) + slot[place]
@@ -83,6 +89,35 @@ class Grid:
         keys = owner[:-1] + 1j * self.latest[rows[:-1]]
         found = np.searchsorted(keys, series + 1j * issued, "right") - 1
         return np.where(owner[found] == series, rows[found], -1)
+
+
+def suits_a_grid(history: History) -> bool:
+    """Whether the readings return to the same places, at times that are about evenly spaced."""
+    (place, series, ticks, _), (x, slot) = history.arrays, distinct_places(history)
+    starts = np.flatnonzero(np.diff(series, prepend=-1))
+    steps = (np.maximum.reduceat(ticks, starts) - ticks[starts] + 1).sum()
+    if _too_large(history, int(steps), len(x), len(place)):
+        return False
+    # Only the seasonal model uses inputs.
+    if history.input_names:
+        return True
+    counts = np.bincount(place, minlength=len(slot))
+    spans = np.diff(history.calendar.ticks_at(history.spans.ravel()))[::2] + 1
+    # A sensor may keep its own part of the step, as long as it keeps to it.
+    phases = np.exp(2j * np.pi * (ticks % 1), dtype=np.complex64)
+    evenness = np.hypot(*(np.bincount(place, part) for part in (phases.real, phases.imag))).sum()
+    rarely_read = counts[counts < _FEWEST_READINGS].sum() > len(place) / 2
+    return not (
+        (rarely_read and history.columns.has_coordinates)
+        or len(place) < _LEAST_FILLED * np.nansum(spans)
+        or evenness < _LEAST_EVEN * len(place)
+    )
+
+
+def _too_large(history: History, steps: int, places: int, readings: int) -> bool:
+    width = len(history.columns.y) + len(history.input_names)
+    allowed = np.clip(_MOST_CELLS_A_READING * readings * width, _SMALL_GRID, _LARGEST_GRID)
+    return steps * places * width > allowed
 
 
 def whole(ticks: np.ndarray) -> np.ndarray:

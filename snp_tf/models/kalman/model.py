@@ -1,10 +1,11 @@
 """The Kalman model's parts, as one `Process`."""
 
 from snp_tf.layers.clocks import NoClock
+from snp_tf.layers.integrated import Integrated
 from snp_tf.models.kalman.basis import Basis
 from snp_tf.models.kalman.config import KalmanConfig
 from snp_tf.models.kalman.filter import Filter
-from snp_tf.models.kalman.readings import BasisDecoder, GramEncoder, Integrated
+from snp_tf.models.kalman.readings import BasisDecoder, GramEncoder
 from snp_tf.process import Process
 
 

@@ -1,4 +1,4 @@
-"""The Kalman model's encoder, latent and decoder. A NaN in y is a reading that is missing."""
+"""The Kalman model's encoder and decoder. A NaN in y is a reading that is missing."""
 
 import keras
 import tensorflow as tf
@@ -8,7 +8,6 @@ from snp_tf.episode import Sets
 from snp_tf.models.kalman.basis import Basis
 from snp_tf.models.kalman.scales import double
 from snp_tf.ops.shapes import merge_time, sizes
-from snp_tf.parts import Draw
 
 
 class GramEncoder(keras.layers.Layer):
@@ -44,31 +43,6 @@ class GramEncoder(keras.layers.Layer):
 
     def pool(self, total: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
         return total
-
-
-class Integrated(keras.layers.Layer):
-    """The `Latent` of a decoder that integrates over its state exactly, so z is left empty."""
-
-    integrated_out = True
-
-    def initial_z(self, batch: tf.Tensor | int) -> tf.Tensor:
-        return tf.zeros([batch, 0])
-
-    def prior_drive(self, context: tf.Tensor, action: tf.Tensor) -> None:
-        return None
-
-    def posterior_drive(self, evidence: tf.Tensor, action: tf.Tensor) -> None:
-        return None
-
-    def draw(
-        self,
-        h: tf.Tensor,
-        noise: tf.Tensor,
-        prior_drive: tf.Tensor | None,
-        posterior_drive: tf.Tensor | None = None,
-        use_posterior: tf.Tensor | None = None,
-    ) -> Draw:
-        return Draw(noise, noise, noise)
 
 
 class _Columns(tfp.distributions.Independent):

@@ -105,16 +105,19 @@ def choose_metric(x: np.ndarray, values: np.ndarray) -> Metric:
     def loss(metric: Metric) -> float:
         kernels = [Kernel(*order, 1, nugget) for order in _ORDERS[:2] for nugget in _NUGGETS[1::3]]
         columns = range(min(values.shape[2], _COLUMNS_FOR_DISTANCE))
-        return np.mean([fit_column(metric, x, values[..., d], kernels).loss for d in columns])
+        return float(
+            np.mean([fit_column(metric, x, values[..., d], kernels).loss for d in columns])
+        )
+
+    straight = STRAIGHT * (abs(x).max(0) + 1e-100)
+    best, (axes,) = Metric(straight, straight), np.nonzero(np.ptp(x, axis=0))
+    least = loss(best)
 
     def consider(knee: np.ndarray, scale: np.ndarray) -> None:
         nonlocal best, least
         if (tried := loss(Metric(knee, scale))) < least - _GAIN:
             best, least = Metric(knee, scale), tried
 
-    straight = STRAIGHT * (abs(x).max(0) + 1e-100)
-    best, (axes,) = Metric(straight, straight), np.nonzero(np.ptp(x, axis=0))
-    least = loss(best)
     if len(axes) > 1:
         consider(straight, straight / np.where(np.ptp(x, axis=0), x.std(0), 1))
     for axis in axes:

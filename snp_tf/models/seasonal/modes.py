@@ -97,7 +97,7 @@ def _fit(values: np.ndarray, times: int) -> Modes:
         changes = {lag: scores[lag:] - scores[:-lag] for lag in LAGS}
         lags = [lag for lag in LAGS if (~np.isnan(changes[lag])).any(1).sum() >= _FOLDS]
         levels, *others = (
-            _completed(rows, times, rng) for rows in (scores, *map(changes.get, lags))
+            _completed(rows, times, rng) for rows in (scores, *(changes[lag] for lag in lags))
         )
         # In units of their changes, slow channels are large, so no mode mixes them with fast ones.
         pace = np.sqrt(((others or [levels])[0] ** 2).mean(0) + _LEAST)

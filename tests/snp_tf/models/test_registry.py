@@ -11,7 +11,9 @@ from snp_tf.models.regression.config import RegressionConfig
 from snp_tf.saving.runs import Run
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import setting
-from tests.helpers import CONFIGS
+from tests.helpers import CONFIGS, TABLE_CONFIGS
+
+LISTED = CONFIGS | TABLE_CONFIGS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,10 +26,10 @@ class WithTuples(Config):
 
 
 def test_every_registered_model_is_in_the_tests_list():
-    assert {type(config) for config in CONFIGS.values()} == set(registry.CONFIGS)
+    assert {type(config) for config in LISTED.values()} == set(registry.CONFIGS)
 
 
-@pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
+@pytest.mark.parametrize("config", LISTED.values(), ids=LISTED)
 def test_a_config_comes_back_from_json(config):
     assert registry.from_stored(json.loads(json.dumps(dataclasses.asdict(config)))) == config
 

@@ -1,0 +1,125 @@
+"""Statistics of windows of readings [R, L], which run back in time and hold NaN where none is.
+
+TensorFlow's graph optimiser rewrites `~(a < b)` as `a >= b`, and `0 * a` as 0, which is wrong for
+NaN. So this model tests for NaN only with `is_known`.
+"""
+
+import numpy as np
+import tensorflow as tf
+
+# A wild reading is this many times farther from those beside it than the window's large steps are.
+_WILD_FACTOR = 4.0
+# The rank of a large step. It lies beyond the two steps that each of three wild readings makes.
+_LARGE_RANK = 7
+
+
+def is_known(values: tf.Tensor) -> tf.Tensor:
+    return tf.equal(values, values)
+
+
+def filled(values: tf.Tensor, default: tf.Tensor | float = 0.0) -> tf.Tensor:
+    return tf.where(is_known(values), values, tf.cast(default, values.dtype))
+
+
+def only_where(condition: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    return tf.where(condition, values, tf.constant(np.nan, values.dtype))
+
+
+def rounded(steps: tf.Tensor | float) -> tf.Tensor:
+    return tf.cast(tf.round(steps), tf.int32)
+
+
+def compressed(values: tf.Tensor) -> tf.Tensor:
+    """sign(v) log(1 + |v|), and 0 for NaN."""
+    values = filled(values)
+    return tf.sign(values) * tf.math.log(1 + tf.abs(values))
+
+
+def each_lead(values: tf.Tensor, lead: tf.Tensor) -> tf.Tensor:
+    """[R, F] -> [R, H, F], for `lead` [R, H]."""
+    return tf.tile(values[:, None], [1, tf.shape(lead)[1], 1])
+
+
+def count_known(values: tf.Tensor, axis: int = -1) -> tf.Tensor:
+    return tf.reduce_sum(tf.cast(is_known(values), values.dtype), axis)
+
+
+def known_mean(values: tf.Tensor, axis: int = -1) -> tf.Tensor:
+    """NaN where no value is known."""
+    return tf.reduce_sum(filled(values), axis) / count_known(values, axis)
+
+
+def weighted_means(values: tf.Tensor, weights: np.ndarray | tf.Tensor) -> tf.Tensor:
+    """[..., N] and weights [N, W] -> [..., W], over the known values."""
+    flat = tf.reshape(values, [-1, tf.shape(values)[-1]])
+    weights = tf.cast(weights, values.dtype)
+    means = (filled(flat) @ weights) / (tf.cast(is_known(flat), values.dtype) @ weights)
+    return tf.reshape(means, tf.concat([tf.shape(values)[:-1], [weights.shape[1]]], 0))
+
+
+def older(window: tf.Tensor, lag: tf.Tensor | int, length: tf.Tensor | int) -> tf.Tensor:
+    """[R, length]: the readings from `lag` steps back, padded with NaN."""
+    part = window[:, lag : lag + length]
+    missing = length - tf.shape(part)[1]
+    return tf.pad(part, [[0, 0], [0, missing]], constant_values=np.nan)
+
+
+def quantiles(values: tf.Tensor, levels: tuple[float, ...]) -> tf.Tensor:
+    """[R, N] -> [R, len(levels)], over the known values."""
+    descending = tf.math.top_k(filled(values, -np.inf), tf.shape(values)[1]).values
+    count = count_known(values)[:, None]
+    ranks = tf.cast(count * (1 - tf.constant(levels)), tf.int32)
+    return only_where(count > 0, tf.gather(descending, ranks, batch_dims=1))
+
+
+def without_wild(window: tf.Tensor) -> tf.Tensor:
+    """Drops each reading that is far from all of the two before it and the two after it.
+
+    So the latest reading of a jump is doubted until the next one confirms it.
+    """
+    one, two = (tf.cast(tf.abs(window[:, k:] - window[:, :-k]), tf.float32) for k in (1, 2))
+    largest = tf.math.top_k(filled(one), _LARGE_RANK).values
+    rank = tf.minimum(2 + tf.cast(count_known(one), tf.int32) // 16, _LARGE_RANK - 1)
+    limit = _WILD_FACTOR * tf.gather(largest, rank, batch_dims=1)[:, None]
+    one, two = (
+        tf.pad(filled(step, np.inf), [[0, 0], [k, k]], constant_values=np.inf)
+        for k, step in ((1, one), (2, two))
+    )
+    nearest = tf.minimum(tf.minimum(one[:, 1:], one[:, :-1]), tf.minimum(two[:, 2:], two[:, :-2]))
+    wild = (nearest > tf.where(limit > 0, limit, np.inf)) & (nearest < np.inf)
+    return only_where(~wild, window)
+
+
+class SpanMeans:
+    """Means over any spans of a float64 window, at a cost that does not depend on their lengths.
+
+    Ages count back from each row's latest reading, which is `gap` [R] steps before its origin.
+    """
+
+    def __init__(self, window: tf.Tensor) -> None:
+        known, self.length = is_known(window), tf.shape(window)[1]
+        totals = tf.stack([filled(window), tf.cast(known, tf.float64)], -1)
+        totals = tf.pad(tf.cumsum(totals, 1), [[0, 0], [1, 0], [0, 0]])
+        self._totals, ages = tf.reshape(totals, [-1, 2]), tf.range(self.length)
+        self.gap = tf.reduce_min(tf.where(known, ages, self.length - 1), 1)
+        self.extent = tf.reduce_max(tf.where(known, ages + 1, 0), 1) - self.gap
+        self._first = tf.range(tf.shape(window)[0]) * (self.length + 1)
+
+    def trend(self, span: tf.Tensor) -> tf.Tensor:
+        """[R, L]: the mean of the `span` steps around each one, kept within the readings."""
+        ages = tf.range(self.length) - self.gap[:, None] - span // 2
+        return self(tf.maximum(tf.minimum(ages, self.extent[:, None] - span), 0), span)
+
+    def __call__(self, age: tf.Tensor, spans: tf.Tensor | int) -> tf.Tensor:
+        """The float32 means of `spans` [R, H, ..., S] steps that end at `age` [R, H, ..., 1].
+
+        Both may have size 1 along any axis. An empty span gives NaN.
+        """
+        each_row = (slice(None), *[None] * (age.shape.rank - 1))
+
+        def totals(ages: tf.Tensor) -> tf.Tensor:
+            index = tf.minimum(ages + self.gap[each_row], self.length)
+            return tf.gather(self._totals, index + self._first[each_row])
+
+        total, count = tf.unstack(tf.cast(totals(age + spans) - totals(age), tf.float32), 2, -1)
+        return total / count

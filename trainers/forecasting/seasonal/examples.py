@@ -1,0 +1,96 @@
+"""Training examples, drawn from a tape: what the reader says at an origin, and what came after."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from snp_tf.models.seasonal.reader import Examples, Reader
+from snp_tf.models.seasonal.tape import Queries, Tape
+
+# The numbers in the windows that are read at once. Larger chunks fall out of the cache.
+WINDOW_BUDGET = 2**18
+_MOST_ROWS = 512
+
+
+class Labelled(NamedTuple):
+    """`y` [N] is in the units of the `examples`. `origin` and `target` [N] are ticks."""
+
+    examples: Examples
+    y: np.ndarray
+    origin: np.ndarray
+    target: np.ndarray
+
+    def at(self, index: Any) -> "Labelled":
+        return Labelled(
+            Examples(*(part[index] for part in self.examples)), *(p[index] for p in self[1:])
+        )
+
+
+def joined(parts: list[Labelled]) -> Labelled:
+    return tf.nest.map_structure(lambda *arrays: np.concatenate(arrays), *parts)
+
+
+def useful_length(window: int, bounds: np.ndarray) -> int:
+    """A window longer than the longest series would give the same result, more slowly."""
+    return int(min(window, max(np.diff(bounds).max(), 64)))
+
+
+def rows_at_once(length: int) -> int:
+    return min(_MOST_ROWS, max(1, WINDOW_BUDGET // length))
+
+
+def draw_queries(
+    tape: Tape,
+    bounds: np.ndarray,
+    ticks: np.ndarray,
+    columns: int,
+    shape: tuple[int, int],
+    horizon: float,
+    rng: np.random.Generator,
+) -> Queries:
+    """R origins with H leads each, for the first `columns` of a tape whose series lie between
+    `bounds`. Later origins are drawn more often, and so are leads within about `horizon`."""
+    known = ~np.isnan(tape.y[..., :columns])
+    cells = rng.choice(np.flatnonzero(known), 4 * shape[0])
+    row, place, column = np.unravel_index(cells, known.shape)
+    series = np.searchsorted(bounds, row, "right") - 1
+    first, end = bounds[series], bounds[series + 1]
+    # Now and then the origin lies after the channel's last reading, as it may in use.
+    origin = np.minimum(row + rng.geometric(0.8, len(row)) - 1, end - 1)
+    chances = ((origin - first + 1) / (end - first)) ** (1 / 3)
+    chances *= np.where(origin - first < np.minimum(12, (end - first) // 4), 0.1, 1)
+    chosen = rng.choice(len(row), shape[0], p=chances / chances.sum())
+    first, end, origin, place, column = (
+        part[chosen] for part in (first, end, origin, place, column)
+    )
+
+    leads = np.arange(1, max(2, np.diff(bounds).max() // 2) + 1)
+    chances = 1 / ((leads + 4) * (1 + (leads / horizon) ** 1.5))
+    lead = rng.choice(leads, shape, p=chances / chances.sum())
+    inputs = tape.inputs[np.minimum(origin[:, None] + lead, end[:, None] - 1), place[:, None]]
+    first, origin, place, column, lead = map(np.int32, (first, origin, place, column, lead))
+    return Queries(first, origin, place, column, np.float64(ticks[origin]), lead, inputs)
+
+
+def read_labelled(
+    reader: Reader, tape: Tape, bounds: np.ndarray, queries: Queries, length: int
+) -> Labelled:
+    """Those of the queries' examples whose outcome is known."""
+    tensors, size = Tape(*map(tf.constant, tape)), rows_at_once(length)
+    parts = [
+        reader.traced(tensors, Queries(*(part[start : start + size] for part in queries)), length)
+        for start in range(0, len(queries.origin), size)
+    ]
+    examples = Examples(*map(np.concatenate, zip(*parts, strict=True)))
+    row, end = (
+        queries.origin[:, None] + queries.lead,
+        bounds[np.searchsorted(bounds, queries.origin, "right"), None],
+    )
+    truth = tape.y[np.minimum(row, end - 1), queries.place[:, None], queries.column[:, None]]
+    y = (np.where(row < end, truth, np.nan).ravel() - examples.centre) / examples.scale
+    origin = queries.tick.repeat(queries.lead.shape[1])
+    labelled = Labelled(
+        examples, y.clip(-1e9, 1e9).astype(np.float32), origin, origin + queries.lead.ravel()
+    )
+    return labelled.at(np.isfinite(y))

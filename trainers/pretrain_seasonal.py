@@ -1,0 +1,39 @@
+"""Trains a starting point for the seasonal model's networks, on generated tables alone.
+
+    python -m trainers.pretrain_seasonal --seed=0 --output=0.npz
+
+The files in snp_tf/models/seasonal/pretrained/ come from this command, with the seeds 0 and 1.
+"""
+
+import dataclasses
+from typing import Any
+
+from snp_cli.command import Command
+from snp_tf.support.errors import UserError
+from snp_tf.support.files import write_new
+from snp_tf.support.settings import Settings, setting
+from snp_tf.support.storage import Location
+
+
+@dataclasses.dataclass(frozen=True)
+class Options(Settings):
+    output: str = setting("", "The .npz file to write.")
+    tables: int = setting(10_000, "Tables to generate.")
+    steps: int = setting(6000, "Updates.")
+    seed: int = setting(0, "Seed of the tables and of the weights.", 0)
+
+
+def pretrain(given: dict[str, Any]) -> None:
+    options = Options.pick(given)
+    if (output := Location(options.output)).exists():
+        raise UserError(f"{output} exists. Choose another --output.")
+    from trainers.forecasting.seasonal.pretraining import pretrained_trunk
+
+    write_new(output, pretrained_trunk(options.tables, options.steps, options.seed).to_bytes())
+    print(f"Wrote {output}.")
+
+
+main = Command(__doc__, [Options], pretrain, required=["output"])
+
+if __name__ == "__main__":
+    main()
