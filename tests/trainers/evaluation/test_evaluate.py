@@ -246,7 +246,7 @@ def test_an_impossible_evaluation_is_refused(runs, tmp_path, flags, cause):
         (snp, "--world=color_shapes", "pictures, which need trainers.tgqn"),
         (snp, "--model=gqn", "one of snp, np"),
         (snp, "--views=50", "task_a regime needs at least 51 views"),
-        (snp, "--x_size=2", "it has x_size=1 (not 2)"),
+        (snp, "--x_size=2", "world gp, which has x_size=1 (not 2)"),
     ],
 )
 def test_a_world_or_model_of_the_wrong_kind_is_refused(runs, tmp_path, trainer, flags, cause):

@@ -146,7 +146,9 @@ def test_batches_that_are_not_finite_are_skipped_until_they_persist(tmp_path, ca
                 episodes.add(x, x * (1e30 if index in overflowing else 1), split="train")
         return [f"--data={tmp_path / name}", f"--workdir={tmp_path / 'run'}", "--batch_size=1"]
 
-    snp.main(["--preset=smoke", "--regime=1,1", "--steps=6", *store("some", {2})])
+    # Scaling would bring the large values back into range.
+    flags = ["--preset=smoke", "--nostandardise", "--regime=1,1", "--steps=6"]
+    snp.main([*flags, *store("some", {2})])
     rows = logged(tmp_path / "run")
     assert [row["step"] for row in rows] == [1, 2, 3, 4, 5, 6]
     assert rows[-1]["skipped"] == capsys.readouterr().err.count("Skipped a batch") > 0
@@ -172,6 +174,7 @@ def test_a_full_disk_names_the_file_that_did_not_fit():
         Location("/dev/full").write_bytes(b"a line", "ab")
 
 
+@pytest.mark.slow
 def test_a_read_only_folder_is_named(run):
     for path in [run, *run.rglob("*")]:
         path.chmod(0o555)

@@ -60,7 +60,7 @@ def test_replicas_and_parts_give_one_clipped_adam_update(name, replicas, accumul
     with tf.GradientTape() as tape:
         passes = objective.draw_passes(model, batch.seed, 3, 0.3)
         loss = objective.negative_elbo(model, batch.episode, passes)[0] / 4
-    gradient = flat(tape.gradient(loss, model.weights))
+    gradient = flat(tape.gradient(loss, model.trainable_weights))
     clipped = gradient * 1e-4 / np.linalg.norm(gradient)
     expected = -0.01 * clipped / (abs(clipped) + 1e-7 / (1 - 0.999) ** 0.5)
 
@@ -70,8 +70,8 @@ def test_replicas_and_parts_give_one_clipped_adam_update(name, replicas, accumul
     assert_close(figures["loss"], loss)
     assert_close(figures["gradient_norm"], np.linalg.norm(gradient), 1e-3)
     for replica in range(replicas):
-        weights = flat(weight.value.values[replica] for weight in learner.model.weights)
-        assert_close(weights - flat(model.weights), expected, 2e-3)
+        weights = flat(weight.value.values[replica] for weight in learner.model.trainable_weights)
+        assert_close(weights - flat(model.trainable_weights), expected, 2e-3)
 
     for seed in (1, 2):
         update(learner, ragged_batch(config, seed))
@@ -118,7 +118,7 @@ ALIGNED = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in CONFIGS if name not in ("map_gqn", "kalman")])
+@pytest.mark.parametrize("name", [name for name in CONFIGS if name != "map_gqn"])
 def test_a_tiny_model_learns_to_carry_a_colour_to_a_blind_step(name):
     """For the objects design, the colour is that of a square on grey."""
     config, sprites = CONFIGS[name], name == "objects"
