@@ -75,6 +75,13 @@ def assert_same_reply(actual, expected):
             assert_close(actual[key], array, name=key)
 
 
+def assert_merging_changes_nothing(serve, signature, requests):
+    for request, merged in zip(requests, serve.merged(signature, requests), strict=True):
+        alone = serve(signature, **request)
+        cropped = {key: merged[key][tuple(map(slice, alone[key].shape))] for key in merged}
+        assert_same_reply(cropped, alone)
+
+
 def assert_warms_up(serve):
     """Runs an export's warm-up requests, and returns the names of their signatures."""
     path, warmed = serve.folder / "assets.extra/tf_serving_warmup_requests", []

@@ -4,24 +4,16 @@ import numpy as np
 import pytest
 
 from tests.export.examples import (
-    as_png,
+    assert_merging_changes_nothing,
     assert_same_reply,
-    context_at,
     first_steps,
     random_request,
     steps_taken,
     with_length,
 )
-from tests.helpers import CONFIGS, assert_close
+from tests.helpers import assert_close
 
 TIMED = pytest.param("timed", marks=pytest.mark.slow)
-
-
-def assert_merging_changes_nothing(serve, signature, requests):
-    for request, merged in zip(requests, serve.merged(signature, requests), strict=True):
-        alone = serve(signature, **request)
-        cropped = {key: merged[key][tuple(map(slice, alone[key].shape))] for key in merged}
-        assert_same_reply(cropped, alone)
 
 
 def drawn_request(config, rng):
@@ -76,29 +68,3 @@ def test_a_length_stops_each_row_at_its_own_step(exports, name):
     for row, length in enumerate([1, 2]):
         expected = serve("serving_default", **first_steps(request, length))["state"]
         assert_same_reply({"state": state[[row]]}, {"state": expected[[row]]})
-
-
-@pytest.mark.parametrize("name", [name for name in CONFIGS if name != "map_gqn"])
-def test_every_signature_is_the_same_alone_and_merged(exports, name):
-    """The server pads the second request with a count of 0 and NaN, and the others with values."""
-    config, _, serve = exports(name)
-    requests = [
-        random_request(config, [[2, 0], [1, 1], [0, 2]], slots=2, queries=1, seed=1),
-        random_request(config, [[0, 1, 0]], slots=1, queries=4, seed=2),
-        random_request(config, [[1, 4, 0, 2, 3]], slots=4, queries=2, seed=3),
-        random_request(config, [[3], [0]], slots=3, queries=2, seed=4),
-    ]
-    requests[1]["context_x"][0, 0] = np.nan
-    states = [{"state": serve("serving_default", **request)["state"]} for request in requests]
-    groups = {
-        "rollout": list(map(with_length, requests)),
-        "step": [s | context_at(r, -1) for s, r in zip(states, requests, strict=True)],
-        "render": [
-            s | {"query_x": r["query_x"][:, 0]} for s, r in zip(states, requests, strict=True)
-        ],
-    }
-    for signature, group in groups.items():
-        assert_merging_changes_nothing(serve, signature, group)
-        if f"{signature}_png" in serve.graph.signature_def:
-            group = group if signature == "render" else list(map(as_png, group))
-            assert_merging_changes_nothing(serve, f"{signature}_png", group)

@@ -15,6 +15,7 @@ from snp_tf.rollout import rollout
 from snp_tf.support.errors import UserError
 from tests.export.examples import (
     as_png,
+    assert_merging_changes_nothing,
     assert_same_reply,
     assert_warms_up,
     context_at,
@@ -22,6 +23,7 @@ from tests.export.examples import (
     from_png,
     random_request,
     steps_taken,
+    with_length,
 )
 from tests.helpers import CONFIGS, assert_close, assert_differs, snapshot
 
@@ -124,6 +126,30 @@ def test_padding_changes_nothing(config, serve):
     request["context_x"][unused] = np.nan
     request["context_y"][unused] = 7 if request["context_y"].dtype == np.uint8 else np.inf
     assert_same_reply(serve("serving_default", **request), expected)
+
+
+def test_every_signature_is_the_same_alone_and_merged(config, serve):
+    """The server pads the second request with a count of 0 and NaN, and the others with values."""
+    requests = [
+        random_request(config, [[2, 0], [1, 1], [0, 2]], slots=2, queries=1, seed=1),
+        random_request(config, [[0, 1, 0]], slots=1, queries=4, seed=2),
+        random_request(config, [[1, 4, 0, 2, 3]], slots=4, queries=2, seed=3),
+        random_request(config, [[3], [0]], slots=3, queries=2, seed=4),
+    ]
+    requests[1]["context_x"][0, 0] = np.nan
+    states = [{"state": serve("serving_default", **request)["state"]} for request in requests]
+    groups = {
+        "rollout": list(map(with_length, requests)),
+        "step": [s | context_at(r, -1) for s, r in zip(states, requests, strict=True)],
+        "render": [
+            s | {"query_x": r["query_x"][:, 0]} for s, r in zip(states, requests, strict=True)
+        ],
+    }
+    for signature, group in groups.items():
+        assert_merging_changes_nothing(serve, signature, group)
+        if f"{signature}_png" in serve.graph.signature_def:
+            group = group if signature == "render" else list(map(as_png, group))
+            assert_merging_changes_nothing(serve, f"{signature}_png", group)
 
 
 def test_no_slots_and_no_queries(config, serve):

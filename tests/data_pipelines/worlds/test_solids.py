@@ -227,6 +227,7 @@ def test_workers_do_not_change_the_episodes_and_cameras_are_stored(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="EGL and OSMesa are for Linux")
+@pytest.mark.slow
 def test_osmesa_takes_over_quietly_where_egl_has_no_driver(tmp_path):
     broken = {"MUJOCO_GL": "egl", "__EGL_VENDOR_LIBRARY_FILENAMES": str(tmp_path / "absent.json")}
     command = [sys.executable, "-m", "data_pipelines.generate", *FLAGS, f"--output={tmp_path}"]

@@ -96,7 +96,9 @@ def test_threads_do_not_disturb_each_other(model):
         assert_close(list(threads.map(mean, range(80))), expected * 20)
 
 
-@pytest.mark.parametrize("name", ["tgqn", "gqn", "objects", "snp", "np"])
+@pytest.mark.parametrize(
+    "name", ["tgqn", "gqn", pytest.param("objects", marks=pytest.mark.slow), "snp", "np"]
+)
 def test_smoothing_lets_a_later_observation_change_an_earlier_step(load, name):
     model = load(name)
     request = random_request(model.config, [[1, 0, 3]])

@@ -101,7 +101,7 @@ def test_both_elbos_of_a_regression_model_match_a_plain_one(name):
             assert_close(actual[row // 2, row % 2], wanted, 1e-3)
 
 
-@pytest.mark.parametrize("name", ["gqn", "snp", "np"])
+@pytest.mark.parametrize("name", [pytest.param("gqn", marks=pytest.mark.slow), "snp", "np"])
 @pytest.mark.parametrize("chunked", [False, True], ids=["whole", "encoded_twice"])
 def test_hand_written_gradients_match_differences(name, chunked, monkeypatch):
     """The GQN's clock is reached through the x of both the encoder and the decoder."""

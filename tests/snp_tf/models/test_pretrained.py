@@ -112,6 +112,7 @@ def test_the_cube_guesses_at_a_hidden_face_and_keeps_it_once_shown():
     assert kept > 0.85
 
 
+@pytest.mark.slow
 def test_the_commands_take_a_pretrained_name(tmp_path):
     evaluate.main(["--pretrained=shapes", f"--output={tmp_path}", "--episodes=2", "--samples=2"])
     assert list(json.loads((tmp_path / "metrics.json").read_text())["runs"]) == ["shapes"]
