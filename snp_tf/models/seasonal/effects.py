@@ -6,6 +6,8 @@ quantity that is never negative, the effect is a factor exp(b . u). The network 
 inputs, and learns from the table what a straight line leaves out.
 """
 
+from typing import NamedTuple
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -18,6 +20,28 @@ _RIDGE = 3.0
 _LARGEST_LOG_FACTOR, _LARGEST_SCORE = 3.0, 6.0
 # The inputs at a target are compared with their mean over so many steps.
 _RECENT = 32
+# Pretraining has taught nothing about inputs, so their weights should learn faster than the others.
+_EMPHASIS = 3.0
+# The cycles that are searched for inputs like the target's, and over how many a match fades.
+_CYCLES, _FADING = 42, 14.0
+
+
+class Adjusted(NamedTuple):
+    """y = shift + factor x (y without the effects).
+
+    Attributes:
+        window: [R, L], without the effects.
+        shift, factor: [R, H], at the targets.
+        alike: [R, H], the mean of `window` at the target's phase when the inputs were like its own.
+            So a holiday is forecast from other days off, hour by hour.
+        extras: each [R, H, K], the target's inputs beside earlier ones.
+    """
+
+    window: tf.Tensor
+    shift: tf.Tensor
+    factor: tf.Tensor
+    alike: tf.Tensor
+    extras: list[tf.Tensor]
 
 
 class Effects(keras.layers.Layer):
@@ -43,20 +67,39 @@ class Effects(keras.layers.Layer):
             )
 
     def take_out(
-        self, tape: Tape, queries: Queries, window: tf.Tensor, by_factor: tf.Tensor
-    ) -> tuple:
-        """`window` [R, L] without the effects; the shift and the factor [R, H] that put them back
-        at the targets; and a list of extras [R, H, K]."""
+        self,
+        tape: Tape,
+        queries: Queries,
+        window: tf.Tensor,
+        by_factor: tf.Tensor,
+        cycle: tf.Tensor,
+    ) -> Adjusted:
+        """For a `window` [R, L] whose shortest `cycle` is so many steps, or 0."""
         if not self.count:
-            return window, 0.0, 1.0, []
-        before = self._standardised(tape.inputs_before(queries, tf.shape(window)[1]))
+            zeros = tf.zeros_like(queries.lead, tf.float64)
+            return Adjusted(window, zeros, zeros + 1, zeros + np.nan, [])
+        length = tf.shape(window)[1]
+        before = self._standardised(tape.inputs_before(queries, length))
         ahead, by_factor = self._standardised(queries.inputs), by_factor[:, None]
         slopes = self._slopes(window, before, by_factor)
+        window = _without(window, slopes, before, by_factor)
+
+        cycle = tf.maximum(cycle, 1)
+        ages = (-queries.lead % cycle)[..., None] + cycle * tf.range(_CYCLES)
+        outcomes, then = (
+            tf.gather(part, tf.minimum(ages, length - 1), batch_dims=1) for part in (window, before)
+        )
+        distance = tf.reduce_sum(tf.minimum(filled(then - ahead[:, :, None]) ** 2, 9.0), -1)
+        logits = -0.5 * distance - np.arange(_CYCLES) / _FADING
+        usable = is_known(outcomes) & (ages < length)
+        weights = tf.cast(tf.exp(logits - tf.reduce_max(logits, -1, keepdims=True)), tf.float64)
+        weights *= tf.cast(usable, tf.float64)
+        alike = tf.reduce_sum(weights * filled(outcomes), -1) / tf.reduce_sum(weights, -1)
+
         in_phase = tf.gather(before, -queries.lead % self.lag, batch_dims=1)
         earlier = [0.0, before[:, :1], in_phase, known_mean(before[:, :_RECENT], 1)[:, None]]
-        shift, factor = _shift_and_factor(slopes, ahead, by_factor)
-        extras = [ahead - part for part in earlier]
-        return _without(window, slopes, before, by_factor), shift, factor, extras
+        extras = [_EMPHASIS * (ahead - part) for part in earlier]
+        return Adjusted(window, *_shift_and_factor(slopes, ahead, by_factor), alike, extras)
 
     def _standardised(self, inputs: tf.Tensor) -> tf.Tensor:
         scores = (inputs - self.centre) / self.spread

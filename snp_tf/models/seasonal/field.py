@@ -1,16 +1,29 @@
-"""Every place's present value, from the readings that any places have had in the last few steps."""
+"""Every place's present and near future, from the last few steps' readings at all places."""
+
+from typing import NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from snp_tf.models.seasonal import bending
-from snp_tf.models.seasonal.filtering import LARGEST_SURPRISE, Filter, condition
+from snp_tf.models.seasonal.filtering import LARGEST_SURPRISE, Belief, Filter, Innovation, condition
 from snp_tf.models.seasonal.modes import LAGS, Modes, fit_modes, group_channels, group_shape
+from snp_tf.models.seasonal.windows import only_where
 
 _LARGEST_GROUP = 96
 # The fitted variances count as this many readings, beside the window's own surprises.
 _TRUST = 20
+
+
+class _Filtered(NamedTuple):
+    """The `belief` before the last step, and that step's `innovation`. `unrest` [B, G] is how much
+    larger the window's errors were than the fitted variances."""
+
+    model: Filter
+    belief: Belief
+    innovation: Innovation
+    unrest: tf.Tensor
 
 
 class Field(keras.layers.Layer):
@@ -24,7 +37,7 @@ class Field(keras.layers.Layer):
     def __init__(self, places: int, columns: int) -> None:
         super().__init__(dtype="float64")
         self.places, self.columns = places, columns
-        groups, size = group_shape(places * columns, _LARGEST_GROUP)
+        groups, size = self.shape_of_groups(places * columns)
 
         def fixed(*shape: int, value: str = "ones", dtype: str = "float64") -> keras.Variable:
             return self.add_weight(shape, value, dtype, trainable=False, autocast=False)
@@ -36,6 +49,10 @@ class Field(keras.layers.Layer):
             fixed(groups, size) for _ in range(5)
         )
         self.vectors = fixed(groups, size, size)
+
+    @staticmethod
+    def shape_of_groups(channels: int) -> tuple[int, int]:
+        return group_shape(channels, _LARGEST_GROUP)
 
     def adapt(self, values: list[np.ndarray]) -> None:
         """Fits to each series' [T, P, D], with NaN for missing readings."""
@@ -57,7 +74,53 @@ class Field(keras.layers.Layer):
         A reading at that step is its own every quantile. A channel that had no reading in `adapt`
         repeats its latest one, and is NaN without any.
         """
-        recent, scores = (tf.cast(tf.identity(part), tf.float64) for part in (recent, scores))
+        model, belief, innovation, unrest = self._filtered(
+            recent := tf.cast(tf.identity(recent), tf.float64)
+        )
+        mean, covariance = condition(model.readings(belief), innovation)
+        variance = tf.maximum(tf.linalg.diag_part(covariance), 0) * unrest[..., None]
+        slots = self._slots()
+        mean, variance = (
+            tf.gather(tf.reshape(part, [-1, tf.size(self.rate)]), slots, axis=1)
+            for part in (mean, variance)
+        )
+        knots = self._knots(mean, variance, tf.range(self.places), scores)
+        blind = (self.unseen > 0) & ~tf.reduce_any(tf.math.is_finite(recent), 1)
+        last = recent[:, -1, ..., None]
+        return tf.where(tf.math.is_finite(last), last, only_where(~blind[..., None], knots))
+
+    def forecast(
+        self,
+        recent: tf.Tensor,
+        row: tf.Tensor,
+        place: tf.Tensor,
+        lead: tf.Tensor,
+        scores: tf.Tensor,
+    ) -> tf.Tensor:
+        """[N, D, K] at each `place` [N], `lead` [N] steps after that `row` [N] of `recent`.
+
+        The modes' errors are taken for independent, which is exact if no reading is missing.
+        """
+        _, belief, innovation, unrest = self._filtered(recent)
+        (mean, covariance), vectors = condition(belief, innovation), tf.identity(self.vectors)
+        mean, variance = (
+            (mean @ vectors)[:, :, 0],
+            tf.reduce_sum(covariance @ vectors * vectors, -2),
+        )
+        slot, size = tf.gather(self._slots(), place), self.rate.shape[1]
+        cell = tf.stack([row[:, None] + tf.zeros_like(slot), slot // size], -1)
+        rate, signal, noise = (
+            tf.gather(w, slot // size) for w in (self.rate, self.signal, self.noise)
+        )
+        kept = rate ** tf.cast(lead, tf.float64)[:, None, None]
+        loadings = tf.gather(tf.reshape(vectors, [-1, size]), slot)
+        mean = tf.reduce_sum(loadings * kept * tf.gather_nd(mean, cell), -1)
+        variance = kept**2 * (tf.gather_nd(variance, cell) - signal) + signal + noise
+        variance = tf.reduce_sum(loadings**2 * variance, -1) * tf.gather_nd(unrest, cell)
+        knots = self._knots(mean, tf.maximum(variance, 0), place, scores)
+        return only_where(tf.gather(self.unseen, place)[..., None] == 0, knots)
+
+    def _filtered(self, recent: tf.Tensor) -> _Filtered:
         modes = Modes(*(tf.identity(getattr(self, name)) for name in Modes._fields))
         model, count = Filter(modes, tf.linalg), self.places * self.columns
         bent = tf.reshape(tf.asinh(recent / self.knee), [-1, self.steps, count])
@@ -72,20 +135,24 @@ class Field(keras.layers.Layer):
             surprises.append(model.surprises(innovation))
             if step < self.steps - 1:
                 belief = model.advance(belief, innovation)
-        mean, covariance = condition(model.readings(belief), innovation)
-
-        # The intervals widen or narrow with the window's errors.
         counted = known * tf.cast(modes.rate < 1, tf.float64)
         surprise = counted * tf.minimum(tf.stack(surprises, 1), LARGEST_SURPRISE)
         total, number = (_TRUST + tf.reduce_sum(part, [1, 3]) for part in (surprise, counted))
-        variance = tf.maximum(tf.linalg.diag_part(covariance), 0) * (total / number)[..., None]
-        standard = mean[:, :, 0, :, None] + tf.sqrt(variance)[..., None] * scores
-        knots = modes.centre[..., None] + modes.spread[..., None] * standard
-        knots = tf.reshape(knots, [-1, tf.size(modes.rate), tf.size(scores)])
-        slots = tf.argsort(tf.reshape(self.channels, [-1]))[:count]
-        knots = tf.gather(knots, tf.reshape(slots, [self.places, self.columns]), axis=1)
-        knots = tf.maximum(self.knee[..., None] * tf.sinh(knots), self.floor[:, None])
-        blind = (self.unseen > 0) & ~tf.reduce_any(tf.math.is_finite(recent), 1)
-        knots = tf.where(blind[..., None], tf.constant(np.nan, tf.float64), knots)
-        last = recent[:, -1, ..., None]
-        return tf.where(tf.math.is_finite(last), last, knots)
+        return _Filtered(model, belief, innovation, total / number)
+
+    def _slots(self) -> tf.Tensor:
+        """[P, D]: where each channel is among the groups' G x n slots."""
+        slots = tf.argsort(tf.reshape(self.channels, [-1]))[: self.places * self.columns]
+        return tf.reshape(slots, [self.places, self.columns])
+
+    def _knots(
+        self, mean: tf.Tensor, variance: tf.Tensor, place: tf.Tensor, scores: tf.Tensor
+    ) -> tf.Tensor:
+        """[..., N, D, K] in the table's units, from standardised moments at each `place` [N]."""
+        slot = tf.gather(self._slots(), place)[..., None]
+        centre, spread = (tf.gather(tf.reshape(w, [-1]), slot) for w in (self.centre, self.spread))
+        standard = mean[..., None] + tf.sqrt(variance)[..., None] * tf.cast(
+            tf.identity(scores), tf.float64
+        )
+        knots = tf.gather(self.knee, place)[..., None] * tf.sinh(centre + spread * standard)
+        return tf.maximum(knots, self.floor[:, None])

@@ -46,14 +46,17 @@ class Trunk(keras.layers.Layer):
             setattr(self, f"block{index}", Stacked(members, WIDTH, WIDTH))
         self.last = Stacked(members, WIDTH, 2 * CANDIDATES + len(LEVELS) + 2, gain=0.05)
 
-    def knots(
-        self, candidates: tf.Tensor, features: tf.Tensor, own: tf.Tensor | float
-    ) -> tf.Tensor:
-        """[E or 1, N, ...] -> [E, N, K]. `own` is the table's addition to the first layer."""
-        small = compressed(candidates)
-        hidden = tf.nn.silu(self.first.apply(tf.concat([small, features], -1)) + own)
+    def hidden(self, examples: Examples, own: tf.Tensor | float = 0.0) -> tf.Tensor:
+        """Examples [E or 1, N, ...] -> [E, N, WIDTH]. `own` is added to the first layer."""
+        inputs = tf.concat([compressed(examples.candidates), examples.features], -1)
+        hidden = tf.nn.silu(self.first.apply(inputs) + own)
         for index in range(_BLOCKS):
             hidden += tf.nn.silu(getattr(self, f"block{index}").apply(hidden))
+        return hidden
+
+    def knots(self, candidates: tf.Tensor, hidden: tf.Tensor) -> tf.Tensor:
+        """[E, N, K]."""
+        small = compressed(candidates)
         sizes = [CANDIDATES, CANDIDATES, 1, 1, 1, len(LEVELS) - 1]
         logits, signed, stay, log_spread, offset, slopes = tf.split(
             self.last.apply(hidden), sizes, -1
@@ -82,7 +85,8 @@ class Trunk(keras.layers.Layer):
 
 
 class Network(keras.layers.Layer):
-    """A `Trunk`, with what only one table can teach: the extras, and a code for each channel.
+    """A `Trunk`, with what only one table can teach: the extras, a code for each channel, and
+    how far to go towards the forecast from like inputs.
 
     Attributes:
         widening: [2], by which the knots below and above the median are moved from it.
@@ -91,6 +95,7 @@ class Network(keras.layers.Layer):
     def __init__(self, members: int, channels: int, extra_size: int) -> None:
         super().__init__()
         self.trunk, self.own = Trunk(members), Stacked(members, extra_size + _CODE_SIZE, WIDTH, 0)
+        self.gate = Stacked(members, WIDTH + extra_size, 1, 0)
         codes = keras.initializers.RandomNormal(0, 0.3)
         self.codes = self.add_weight((members, channels, _CODE_SIZE), codes)
         self.widening = self.add_weight((2,), "ones", trainable=False)
@@ -102,18 +107,18 @@ class Network(keras.layers.Layer):
         # A channel that came after the fit has no code.
         codes = tf.where(examples.channel[..., None] < channels, codes, 0.0)
         own = self.own.apply(tf.concat([examples.extras, codes], -1))
-        return self.trunk.knots(examples.candidates, examples.features, own)
+        knots = self.trunk.knots(examples.candidates, hidden := self.trunk.hidden(examples, own))
+        pull = tf.sigmoid(self.gate.apply(tf.concat([hidden, tf.abs(examples.extras)], -1)) - 1.5)
+        towards = examples.alike[..., None] - knots[..., MEDIAN, None]
+        return knots + pull * filled(towards)
 
     def knots(self, examples: Examples) -> tf.Tensor:
         """The members' mean for examples [N, ...], as float64 [N, K] in the table's units."""
-        each = examples._replace(
-            candidates=examples.candidates[None],
-            features=examples.features[None],
-            **{
-                name: tf.repeat(getattr(examples, name)[None], self.codes.shape[0], 0)
-                for name in ("extras", "channel")
-            },
+        shared = Examples(*(part[None] for part in examples))
+        extras, channel = (
+            tf.repeat(part, self.codes.shape[0], 0) for part in (shared.extras, shared.channel)
         )
+        each = shared._replace(extras=extras, channel=channel)
         knots = widened(tf.reduce_mean(self.members(each), 0), self.widening)
         knots = examples.centre[:, None] + examples.scale[:, None] * tf.cast(knots, tf.float64)
         bounded = tf.math.is_finite(examples.floor)[:, None]

@@ -13,7 +13,14 @@ from snp_tf.models.seasonal.neighbours import Neighbours
 from snp_tf.models.seasonal.past import CYCLES, read_past
 from snp_tf.models.seasonal.tape import Queries, Tape
 from snp_tf.models.seasonal.variation import RECENT
-from snp_tf.models.seasonal.windows import compressed, each_lead, filled, known_mean, only_where
+from snp_tf.models.seasonal.windows import (
+    compressed,
+    each_lead,
+    filled,
+    known_mean,
+    only_where,
+    rounded,
+)
 
 CANDIDATES, FEATURES, MOST_PERIODS = 107, 111, 3
 _HARMONICS, _LONGEST_WINDOW, _LARGEST_CANDIDATE = 4, 4400, 1e4
@@ -26,6 +33,7 @@ class Examples(NamedTuple):
         candidates: [N, CANDIDATES] forecasts, NaN where there is none.
         features: [N, FEATURES] numbers that mean the same in any table.
         extras: [N, X] numbers that only this table can teach: phases, inputs and other columns.
+        alike: [N], one more candidate, from the times with like inputs. NaN without inputs.
         channel: [N] int32.
         floor: [N], where y is 0 if it is never negative, and otherwise -inf.
         centre, scale: [N] float64. They are NaN if the channel's window is empty.
@@ -34,6 +42,7 @@ class Examples(NamedTuple):
     candidates: tf.Tensor
     features: tf.Tensor
     extras: tf.Tensor
+    alike: tf.Tensor
     channel: tf.Tensor
     floor: tf.Tensor
     centre: tf.Tensor
@@ -68,7 +77,7 @@ class Reader(keras.layers.Layer):
         self.periods, self.repeated = fixed(MOST_PERIODS, dtype="float64"), fixed(MOST_PERIODS)
         self.never_negative, self.usual_change = fixed(columns), fixed(columns, "ones", "float64")
         self.extra_size = (
-            2 * MOST_PERIODS * _HARMONICS + self.neighbours.extra_size + self.effects.extra_size + 1
+            2 * MOST_PERIODS * _HARMONICS + self.neighbours.extra_size + self.effects.extra_size + 2
         )
 
     def adapt(self, tape: Tape, periods: tuple[float, ...], longest_series: int) -> None:
@@ -87,24 +96,20 @@ class Reader(keras.layers.Layer):
     @property
     def example_specs(self) -> Examples:
         matrices = (tf.TensorSpec([None, n]) for n in (CANDIDATES, FEATURES, self.extra_size))
-        kinds = tf.int32, tf.float32, tf.float64, tf.float64
+        kinds = tf.float32, tf.int32, tf.float32, tf.float64, tf.float64
         return Examples(*matrices, *(tf.TensorSpec([None], kind) for kind in kinds))
 
     @functools.cached_property
     def traced(self) -> Any:
         """`read`, traced once for tapes and queries of any size."""
-        inputs, numbers = (
-            tf.TensorSpec([None, None, self.effects.count]),
-            tf.TensorSpec([None], tf.int32),
-        )
+        inputs = tf.TensorSpec([None, None, self.effects.count])
         tape = Tape(tf.TensorSpec([None, None, self.columns], tf.float64), inputs)
-        tick, lead = tf.TensorSpec([None], tf.float64), tf.TensorSpec([None, None], tf.int32)
-        specs = [
-            tape,
-            Queries(numbers, numbers, numbers, numbers, tick, lead, inputs),
-            tf.TensorSpec([], tf.int32),
-        ]
-        return tf.function(self.read, specs, autograph=False)
+        index, tick = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None], tf.float64)
+        queries = Queries(
+            index, index, index, index, tick, tf.TensorSpec([None, None], tf.int32), inputs
+        )
+        read = tf.function(self.read, autograph=False)
+        return read.get_concrete_function(tape, queries, tf.TensorSpec([], tf.int32))
 
     def read(self, tape: Tape, queries: Queries, length: tf.Tensor) -> Examples:
         """The R x H examples, from windows of `length` steps."""
@@ -114,7 +119,11 @@ class Reader(keras.layers.Layer):
         )
         bounded = tf.gather(self.never_negative, queries.column) > 0
         bounded &= tf.reduce_all(filled(window) >= 0, 1)
-        window, shift, factor, input_extras = self.effects.take_out(tape, queries, window, bounded)
+        short, long = tf.unstack(tf.cast(self.periods[:CYCLES], tf.float32), CYCLES)
+        cycle = tf.where(2 * short < _LONGEST_WINDOW, rounded(short), 0)
+        window, shift, factor, alike, input_extras = self.effects.take_out(
+            tape, queries, window, bounded, cycle
+        )
 
         # A float32 could not hold small changes of a large level, so the level goes first.
         level = known_mean(window)[:, None]
@@ -123,21 +132,18 @@ class Reader(keras.layers.Layer):
         usual = tf.where(level == 0, usual, tf.minimum(usual, 0.1 * tf.abs(level)))
         unit = tf.where(unit > 1e-13 * tf.abs(level), unit, usual)
         floor = only_where(bounded, tf.cast(-level / unit, tf.float32)[:, 0])
-        short, long = tf.unstack(tf.cast(self.periods[:CYCLES], tf.float32), CYCLES)
         # Both cycles should be in phase at an analogue, so a year of days is 52 weeks.
         aligned = short * tf.round(tf.math.divide_no_nan(long, short))
         long = tf.where(tf.abs(aligned - long) < 0.02 * long, aligned, long)
         past = read_past((window - level) / unit, lead, tf.stack([short, long]), floor)
 
-        cycle = tf.cast(tf.round(short), tf.int32)
-        moves, column_extras = self.neighbours.read(
-            tape, queries, tf.where(2 * cycle < _LONGEST_WINDOW, cycle, 0)
-        )
+        moves, column_extras = self.neighbours.read(tape, queries, cycle)
         moves /= tf.cast(unit, tf.float32)[..., None]
         centre, error = past.centre[..., None], past.error[..., None]
         suggested = past.latest[:, None, None] + moves[..., :4]
         candidates = (tf.concat([past.candidates, suggested], -1) - centre) / error
         candidates = only_where(tf.abs(candidates) < _LARGEST_CANDIDATE, candidates)
+        alike = (tf.cast((alike - level) / unit, tf.float32)[..., None] - centre) / error
         height = (centre - floor[:, None, None]) / error
         features = [
             compressed(moves / error),
@@ -146,12 +152,14 @@ class Reader(keras.layers.Layer):
             tf.exp(-tf.nn.relu(filled(height, np.inf)) / [1.0, 5.0, 30.0]),
         ]
         size = 2 * tf.tanh(tf.math.log(error * tf.cast(unit / usual, tf.float32)[..., None]) / 3)
-        extras = [self._phases(queries), each_lead(column_extras, lead), *input_extras, size]
+        extras = [self._phases(queries), each_lead(column_extras, lead), *input_extras]
+        extras += [size, compressed(alike)]
         features, extras = (filled(tf.concat(parts, -1)) for parts in (features, extras))
         return Examples(
             candidates=tf.reshape(candidates, [-1, CANDIDATES]),
             features=tf.reshape(tf.clip_by_value(features, -20, 20), [-1, FEATURES]),
             extras=tf.reshape(extras, [-1, self.extra_size]),
+            alike=tf.reshape(only_where(tf.abs(alike) < _LARGEST_CANDIDATE, alike), [-1]),
             channel=tf.repeat(channel, tf.shape(lead)[1]),
             floor=tf.reshape(filled(-height, -np.inf), [-1]),
             centre=tf.reshape(

@@ -1,8 +1,8 @@
 """From a tape of readings to knots, at any place and lead. Forecasts and exports both call this.
 
-a known place, later          the network
-a known place, now            its reading; without one, the field blended with the network
-a new place                   kriging of its neighbours' knots
+A known place is forecast by the networks, blended with the field where that has proved better. Its
+present value is its reading, or without one another blend of the two. A new place is kriged from
+its neighbours' knots.
 """
 
 import functools
@@ -12,14 +12,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from snp_tf.models.seasonal import blending
 from snp_tf.models.seasonal.config import SeasonalConfig
 from snp_tf.models.seasonal.field import Field
 from snp_tf.models.seasonal.interpolation import Interpolator
 from snp_tf.models.seasonal.network import Network
-from snp_tf.models.seasonal.quantiles import LEVELS, MEDIAN, SCORES, Quantiles
+from snp_tf.models.seasonal.quantiles import LEVELS, SCORES, Quantiles
 from snp_tf.models.seasonal.reader import Examples, Reader
 from snp_tf.models.seasonal.tape import Queries, Tape
-from snp_tf.models.seasonal.windows import filled, is_known, only_where
+from snp_tf.models.seasonal.windows import is_known
 
 # Leads that share one reading of a window.
 MOST_LEADS = 64
@@ -48,6 +49,7 @@ class Readout(keras.layers.Layer):
 
     Attributes:
         x: [P, Dx], the fitted places.
+        field_schedule: the field's share of a forecast; see `blending.field_share`.
         usual: [D, K], the knots of all readings, for a place of which nothing else is known.
     """
 
@@ -57,10 +59,11 @@ class Readout(keras.layers.Layer):
         self.reader, self.field = Reader(places, columns, config.inputs), Field(places, columns)
         self.network = Network(config.members, places * columns, self.reader.extra_size)
         self.interpolator = Interpolator(places, config.x_size, columns)
-        self.x, self.usual = (
+        self.x, self.usual, self.field_schedule = (
             self.add_weight(shape, "zeros", "float64", trainable=False, autocast=False)
-            for shape in [(places, config.x_size), (columns, len(LEVELS))]
+            for shape in [(places, config.x_size), (columns, len(LEVELS)), (2,)]
         )
+        self.field_schedule.assign([0, 1])
 
     def adapt(self, x: np.ndarray, values: list[np.ndarray]) -> None:
         """Fits all but the reader and the network, from each series' readings [T, P, D]."""
@@ -107,22 +110,28 @@ class Readout(keras.layers.Layer):
         reading = tf.gather_nd(tape.y, tf.stack([targets.origin, targets.place], 1))[..., None]
         now = (targets.lead == 0)[:, None, None]
         knots = tf.where(now & is_known(reading), reading, knots)
-        open_ = (now & tf.math.is_nan(reading)) | tf.math.is_nan(knots[..., :1])
-        open_ &= (targets.place < self.x.shape[0])[:, None, None]
+        fitted = (targets.place < self.field.places)[:, None, None]
+        unread = fitted & ((now & tf.math.is_nan(reading)) | tf.math.is_nan(knots[..., :1]))
+        share = blending.field_share(self.field_schedule, targets.lead[:, None, None])
+        share *= tf.cast(fitted, tf.float64)
+        place = tf.minimum(targets.place, self.field.places - 1)
 
-        def with_field() -> tf.Tensor:
-            return tf.where(open_, _blended(knots, self._nowcasts(tape, targets)), knots)
+        def with_future() -> tf.Tensor:
+            recent, row = blending.recent_readings(
+                tape.y, targets.first, targets.origin, self.field
+            )
+            field = self.field.forecast(recent, row, place, targets.lead, SCORES)
+            return blending.blend_future(knots, field, share)
 
-        return tf.cond(tf.reduce_any(open_), with_field, lambda: knots)
+        def with_present() -> tf.Tensor:
+            recent, row = blending.recent_readings(
+                tape.y, targets.first, targets.origin, self.field
+            )
+            field = tf.gather_nd(self.field.nowcast(recent, SCORES), tf.stack([row, place], 1))
+            return tf.where(unread, blending.blend_present(blended, field), blended)
 
-    def _nowcasts(self, tape: Tape, targets: Targets) -> tf.Tensor:
-        origins, which = tf.unique(targets.origin)
-        first = tf.math.unsorted_segment_max(targets.first, which, tf.size(origins))
-        rows, fitted = origins[:, None] + tf.range(1 - Field.steps, 1), self.x.shape[0]
-        recent = tf.gather(tape.y, tf.maximum(rows, 0))[:, :, :fitted]
-        recent = only_where((rows >= first[:, None])[..., None, None], recent)
-        knots = self.field.nowcast(recent, SCORES)
-        return tf.gather_nd(knots, tf.stack([which, tf.minimum(targets.place, fitted - 1)], 1))
+        blended = tf.cond(tf.reduce_any(share > 0), with_future, lambda: knots)
+        return tf.cond(tf.reduce_any(unread), with_present, lambda: blended)
 
     def _forecasts(self, tape: Tape, targets: Targets, length: tf.Tensor) -> tf.Tensor:
         """The network's knots. Targets that share a place and an origin share their windows."""
@@ -146,7 +155,8 @@ class Readout(keras.layers.Layer):
 
     @functools.cached_property
     def _traced_network(self) -> Any:
-        return tf.function(self.network.knots, [self.reader.example_specs], autograph=False)
+        knots = tf.function(self.network.knots, autograph=False)
+        return knots.get_concrete_function(self.reader.example_specs)
 
 
 def _rows_and_slots(targets: Targets, places: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -158,11 +168,3 @@ def _rows_and_slots(targets: Targets, places: tf.Tensor) -> tuple[tf.Tensor, tf.
         tf.math.unsorted_segment_min(position, group, tf.size(distinct)), group
     )
     return tf.unique(rank // MOST_LEADS * tf.size(distinct) + group)[1], rank % MOST_LEADS
-
-
-def _blended(one: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
-    """Two estimates of one value, which share most of their errors. The narrower one prevails."""
-    widths = tf.stack([k[..., MEDIAN + 2, None] - k[..., MEDIAN - 2, None] for k in (one, other)])
-    weights = tf.nn.softmax(filled(-6 * tf.math.log(widths + 1e-300), -1e9), 0)
-    blend = tf.reduce_sum(weights * filled(tf.stack([one, other])), 0)
-    return tf.where(is_known(one) | is_known(other), blend, one)

@@ -10,11 +10,9 @@ import tensorflow as tf
 from data_pipelines.tables.history import History
 from data_pipelines.tables.layout import Layout
 from export import saved_model
-from snp_tf.models.seasonal.reader import Examples
 from trainers import forecast
 from trainers.forecasting import Forecaster, engines, kalman, seasonal
-from trainers.forecasting.seasonal.examples import Labelled
-from trainers.forecasting.seasonal.fitting import purged_folds
+from trainers.forecasting.seasonal.tuning import purged_folds
 
 slow = pytest.mark.slow
 HOURS, STEP = pd.date_range("2024-01-01", periods=2400, freq="h"), np.arange(2400)
@@ -50,7 +48,7 @@ def test_held_out_examples_share_no_time_with_those_trained_on():
     rng = np.random.default_rng(0)
     origin = rng.integers(200, size=3000)
     target = origin + rng.integers(1, 30, 3000)
-    training, held_out = purged_folds(Labelled(Examples(*[None] * 7), None, origin, target), 4)
+    training, held_out = purged_folds(origin, target, 4)
     for trained, held in zip(training, held_out, strict=True):
         spans = [
             {t for i in rows for t in range(origin[i] + 1, target[i] + 1)}

@@ -14,12 +14,14 @@ _MOST_ROWS = 512
 
 
 class Labelled(NamedTuple):
-    """`y` [N] is in the units of the `examples`. `origin` and `target` [N] are ticks."""
+    """`y` [N] is in the units of the `examples`. `origin` and `target` [N] are ticks, and `row`
+    [N] is the origin's on the tape."""
 
     examples: Examples
     y: np.ndarray
     origin: np.ndarray
     target: np.ndarray
+    row: np.ndarray
 
     def at(self, index: Any) -> "Labelled":
         return Labelled(
@@ -77,20 +79,21 @@ def read_labelled(
     reader: Reader, tape: Tape, bounds: np.ndarray, queries: Queries, length: int
 ) -> Labelled:
     """Those of the queries' examples whose outcome is known."""
-    tensors, size = Tape(*map(tf.constant, tape)), rows_at_once(length)
-    parts = [
-        reader.traced(tensors, Queries(*(part[start : start + size] for part in queries)), length)
+    size, tensors = rows_at_once(length), Tape(*map(tf.constant, tape))
+    chunks = (
+        Queries(*(tf.constant(part[start : start + size]) for part in queries))
         for start in range(0, len(queries.origin), size)
-    ]
+    )
+    parts = [reader.traced(tensors, chunk, tf.constant(length)) for chunk in chunks]
     examples = Examples(*map(np.concatenate, zip(*parts, strict=True)))
-    row, end = (
-        queries.origin[:, None] + queries.lead,
-        bounds[np.searchsorted(bounds, queries.origin, "right"), None],
+    lead = queries.lead.ravel()
+    row, tick, place, column = (
+        part.repeat(queries.lead.shape[1])
+        for part in (queries.origin, queries.tick, queries.place, queries.column)
     )
-    truth = tape.y[np.minimum(row, end - 1), queries.place[:, None], queries.column[:, None]]
-    y = (np.where(row < end, truth, np.nan).ravel() - examples.centre) / examples.scale
-    origin = queries.tick.repeat(queries.lead.shape[1])
-    labelled = Labelled(
-        examples, y.clip(-1e9, 1e9).astype(np.float32), origin, origin + queries.lead.ravel()
+    end = bounds[np.searchsorted(bounds, row, "right")]
+    truth = np.where(
+        row + lead < end, tape.y[np.minimum(row + lead, end - 1), place, column], np.nan
     )
-    return labelled.at(np.isfinite(y))
+    y = ((truth - examples.centre) / examples.scale).clip(-1e9, 1e9).astype(np.float32)
+    return Labelled(examples, y, tick, tick + lead, row).at(np.isfinite(y))

@@ -77,5 +77,6 @@ def _examples_of_a_table(reader: Reader, rng: np.random.Generator) -> Labelled:
 
 def _loss(trunk: Trunk, batch: Labelled) -> tf.Tensor:
     candidates, features = (tf.cast(part, tf.float32) for part in batch.examples[:2])
-    knots = trunk.knots(candidates, features, 0.0)
+    hidden = trunk.hidden(batch.examples._replace(candidates=candidates, features=features))
+    knots = trunk.knots(candidates, hidden)
     return tf.reduce_mean(pinball_loss(knots, batch.y, batch.examples.floor, _REACH))
