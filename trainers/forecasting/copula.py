@@ -14,6 +14,8 @@ _RATES = (0.4, 0.7, 0.9, 0.97, 0.995)
 _RANK, _FOLDS, _MOST_ROWS, _MOST_PAIRS = 32, 4, 600, 20_000
 _LARGEST_SCORE = 4
 _ROUNDS = 1500
+# The index of white noise among the `_forms`.
+_WHITE = 1
 
 
 class Copula(NamedTuple):
@@ -49,6 +51,12 @@ class Copula(NamedTuple):
         share = min((loadings**2).sum(1).mean(), 0.99)
         own = _mixture(forms, (pooled - share * shared @ forms) / (1 - share), counts)
         return cls(lengths, loadings, shared, own)
+
+    def more_persistent(self, odds: float) -> Self:
+        """With the weight of white noise divided by `odds`, relative to the other forms'."""
+        divisors = np.where(np.arange(len(self.own)) == _WHITE, odds, 1)
+        shared, own = (w / divisors / (w / divisors).sum() for w in (self.shared, self.own))
+        return self._replace(shared=shared, own=own)
 
     def draw(self, paths: int, horizon: int, rng: np.random.Generator) -> np.ndarray:
         """Standard normal scores [paths, horizon, channels]."""

@@ -17,6 +17,8 @@ from trainers.forecasting.trained import Trained
 
 _LONGEST_HORIZON, _MOST_VALUES = 3000, 3 * 10**7
 _FEWEST_ORIGINS, _MOST_ORIGINS, _MOST_ERRORS = 8, 30, 200_000
+# A model has partly learned the slow errors of its training span, so later ones persist more.
+_IN_SAMPLE = 1.5
 
 
 def check_size(history: History, horizon: int, paths: int) -> None:
@@ -36,7 +38,7 @@ def sample(history: History, model: Trained, horizon: int, paths: int, seed: int
     requests, columns = requests_for(history, rows), len(history.columns.y)
     places, channel = np.unique(requests.place, return_inverse=True)
     errors = _past_scores(history, model, places, horizon, rng)
-    copula = Copula.fit(errors, periods_of(history, model.settings))
+    copula = Copula.fit(errors, periods_of(history, model.settings)).more_persistent(_IN_SAMPLE)
     drawn = copula.draw(paths, horizon, rng).reshape(paths, horizon, len(places), columns)
     scores = drawn[:, rows["lead"].to_numpy() - 1, channel].reshape(paths, -1)
     quantiles = model.project(history, requests, knots.LEVELS)[..., 1:]
@@ -44,6 +46,8 @@ def sample(history: History, model: Trained, horizon: int, paths: int, seed: int
         path[:] = knots.values_at(quantiles.reshape(-1, len(knots.LEVELS)), path)
     values = scores.reshape(-1, columns)
     values.clip(np.where((history.arrays.y < 0).any(0), -np.inf, 0), out=values)
+    y = history.arrays.y
+    values = np.where(((y % 1 == 0) | np.isnan(y)).all(0), values.round(), values)
     keys = rows.iloc[np.tile(np.arange(len(rows)), paths)].reset_index(drop=True)
     keys = beside(keys, pd.DataFrame({"path": np.arange(paths).repeat(len(rows))}))
     return beside(keys, pd.DataFrame(values, columns=history.columns.y))

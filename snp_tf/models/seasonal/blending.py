@@ -6,9 +6,10 @@ tells most about the present and the next few steps.
 
 import tensorflow as tf
 
+from snp_tf.models.seasonal.cleaning import without_wild
 from snp_tf.models.seasonal.field import Field
 from snp_tf.models.seasonal.quantiles import MEDIAN
-from snp_tf.models.seasonal.windows import filled, is_known, only_where, without_wild
+from snp_tf.models.seasonal.windows import filled, is_known, only_where
 
 # The steps against which a reading is judged to be wild.
 _CLEANED = 128

@@ -7,7 +7,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from snp_tf.models.seasonal import analogues, windows
+from snp_tf.models.seasonal import analogues
+from snp_tf.models.seasonal.cleaning import without_shift, without_wild
 from snp_tf.models.seasonal.effects import Effects
 from snp_tf.models.seasonal.neighbours import Neighbours
 from snp_tf.models.seasonal.past import CYCLES, read_past
@@ -114,9 +115,7 @@ class Reader(keras.layers.Layer):
     def read(self, tape: Tape, queries: Queries, length: tf.Tensor) -> Examples:
         """The R x H examples, from windows of `length` steps."""
         channel, lead = queries.place * self.columns + queries.column, queries.lead
-        window = windows.without_wild(
-            tape.look_back(queries, channel[:, None], tf.range(length))[:, 0]
-        )
+        window = without_wild(tape.look_back(queries, channel[:, None], tf.range(length))[:, 0])
         bounded = tf.gather(self.never_negative, queries.column) > 0
         bounded &= tf.reduce_all(filled(window) >= 0, 1)
         short, long = tf.unstack(tf.cast(self.periods[:CYCLES], tf.float32), CYCLES)
@@ -124,6 +123,7 @@ class Reader(keras.layers.Layer):
         window, shift, factor, alike, input_extras = self.effects.take_out(
             tape, queries, window, bounded, cycle
         )
+        window = without_shift(window, bounded)
 
         # A float32 could not hold small changes of a large level, so the level goes first.
         level = known_mean(window)[:, None]

@@ -7,11 +7,6 @@ NaN. So this model tests for NaN only with `is_known`.
 import numpy as np
 import tensorflow as tf
 
-# A wild reading is this many times farther from those beside it than the window's large steps are.
-_WILD_FACTOR = 4.0
-# The rank of a large step. It lies beyond the two steps that each of three wild readings makes.
-_LARGE_RANK = 7
-
 
 def is_known(values: tf.Tensor) -> tf.Tensor:
     return tf.equal(values, values)
@@ -70,24 +65,6 @@ def quantiles(values: tf.Tensor, levels: tuple[float, ...]) -> tf.Tensor:
     count = count_known(values)[:, None]
     ranks = tf.cast(count * (1 - tf.constant(levels)), tf.int32)
     return only_where(count > 0, tf.gather(descending, ranks, batch_dims=1))
-
-
-def without_wild(window: tf.Tensor) -> tf.Tensor:
-    """Drops each reading that is far from all of the two before it and the two after it.
-
-    So the latest reading of a jump is doubted until the next one confirms it.
-    """
-    one, two = (tf.cast(tf.abs(window[:, k:] - window[:, :-k]), tf.float32) for k in (1, 2))
-    largest = tf.math.top_k(filled(one), _LARGE_RANK).values
-    rank = tf.minimum(2 + tf.cast(count_known(one), tf.int32) // 16, _LARGE_RANK - 1)
-    limit = _WILD_FACTOR * tf.gather(largest, rank, batch_dims=1)[:, None]
-    one, two = (
-        tf.pad(filled(step, np.inf), [[0, 0], [k, k]], constant_values=np.inf)
-        for k, step in ((1, one), (2, two))
-    )
-    nearest = tf.minimum(tf.minimum(one[:, 1:], one[:, :-1]), tf.minimum(two[:, 2:], two[:, :-2]))
-    wild = (nearest > tf.where(limit > 0, limit, np.inf)) & (nearest < np.inf)
-    return only_where(~wild, window)
 
 
 class SpanMeans:

@@ -91,12 +91,18 @@ def test_paths_give_totals_the_spread_of_the_true_process(shared):
 
 
 def test_paths_keep_their_zeros_and_a_taken_name_gets_an_underscore():
-    table = walks(60).assign(lead=lambda rows: 1.0 * (rows.index % 7 == 2))
+    table = walks(60).assign(lead=lambda rows: 0.5 * (rows.index % 7 == 2))
     paths = fitted(table, y="lead").sample(1, paths=400).query("depth == 1")
     assert paths["lead_"].min() == 0
     assert (paths["lead_"] == 0).mean() == pytest.approx(0.5, abs=0.08)
     with pytest.raises(UserError, match="The paths would have 3,000,000,000 values"):
         fitted(table).sample(1, paths=10**9)
+
+
+def test_paths_of_counts_are_counts():
+    table = walks(60).assign(count=lambda rows: rows["heat"].round())
+    whole = fitted(table, y=["heat", "count"]).sample(2, paths=20)[["heat", "count"]] % 1 == 0
+    assert whole.all().tolist() == [False, True]
 
 
 def test_tied_readings_get_standard_normal_scores():

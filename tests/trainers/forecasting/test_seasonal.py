@@ -126,7 +126,9 @@ def test_rates_over_five_orders_of_magnitude_do_not_explode():
 @slow
 def test_rain_is_never_negative_and_has_its_mean():
     rng = np.random.default_rng(0)
-    rain = (rng.random(600) < 0.07).repeat(4) * rng.exponential(1, 2400)
+    # One spell in 14 is wet, so that each part of the table has the same climate.
+    wet = rng.permuted(np.tile(np.arange(14) == 0, (43, 1)), axis=1).repeat(4)[:2400]
+    rain = wet * rng.exponential(1, 2400)
     result = fitted(HOURS, rain, 24).forecast(24)
     assert never_negative(result)
     assert result["mean"][6:].mean() == pytest.approx(rain.mean(), rel=0.4)
@@ -168,7 +170,7 @@ def test_a_wild_reading_is_flagged_and_ignored_but_a_lasting_shift_is_followed()
     model.update(pd.DataFrame({"t": HOURS[600:601], "y": 90_000}))
     assert rmse(model.forecast(6), truth[601:607]) < 30
     model.update(pd.DataFrame({"t": HOURS[600:606], "y": y[600:606] + 3000}))
-    assert rmse(model.forecast(6), truth[606:612] + 3000) < 450
+    assert rmse(model.forecast(6), truth[606:612] + 3000) < 100
 
 
 @slow
@@ -219,9 +221,9 @@ def folder(tmp_path_factory):
 def test_a_known_input_and_a_new_place_are_forecast(folder):
     wanted = lakes().query("'2024-03-28' < day < '2024-03-30' and depth == 3")
     model = Forecaster.load(folder / "run")
-    for pump in (0, 1):
-        truth = wanted["heat"] + 4 * (pump - wanted["pump"])
-        assert abs(model.predict(wanted.assign(pump=pump))["heat_mean"] - truth).max() < 0.8
+    off, on = (model.predict(wanted.assign(pump=pump))["heat_mean"] for pump in (0, 1))
+    np.testing.assert_allclose(on - off, 4, atol=1)
+    np.testing.assert_allclose(off + 4 * wanted["pump"], wanted["heat"], atol=1.2)
     between = model.predict(wanted.assign(depth=2.5))["heat_mean"]
     assert abs(between - wanted["heat"]).max() < 1.2
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from snp_tf.models.seasonal import analogues, windows
+from snp_tf.models.seasonal import analogues, cleaning, windows
 from snp_tf.models.seasonal.profiles import Harmonics
 from snp_tf.models.seasonal.reader import Reader
 from snp_tf.models.seasonal.tape import Queries, Tape
@@ -50,9 +50,18 @@ def test_span_means_count_back_from_the_latest_reading():
 def test_a_lone_wild_reading_is_dropped_and_a_confirmed_jump_stays():
     calm = np.sin(TIME / 4)
     jumps = [[100], [299], [298], [298, 299], range(200, 300), []]
-    cleaned = windows.without_wild(backwards(*(calm + 50 * np.isin(TIME, at) for at in jumps)))
+    cleaned = cleaning.without_wild(backwards(*(calm + 50 * np.isin(TIME, at) for at in jumps)))
     dropped = [np.flatnonzero(np.isnan(row[::-1])).tolist() for row in cleaned.numpy()]
     assert dropped == [[100], [299], [298], [], [], []]
+
+
+def test_only_a_shift_that_has_lasted_moves_the_past():
+    calm, after = 5 + np.sin(TIME / 4), TIME >= 290
+    lasting, fading = calm + 50 * after, calm + 50 * after * 0.8 ** (TIME - 290.0)
+    kept = [fading, calm + 50 * (TIME >= 298), calm + 50 * (abs(TIME - 250) < 9), calm * ~after]
+    moved = cleaning.without_shift(backwards(lasting, *kept), tf.constant([True] * 5))[:, ::-1]
+    np.testing.assert_allclose(moved[0], calm + 50, atol=0.3)
+    np.testing.assert_array_equal(moved[1:], kept)
 
 
 def test_analogues_continue_a_cycle_on_a_trend_exactly():
