@@ -19,6 +19,9 @@ def write(path: Path, signatures: Mapping[str, Signature], y_shape: tuple[int, .
         shape = [size or 1 for size in spec.shape]
         if spec.dtype == tf.string:
             return png.encode(tf.zeros([*shape, *y_shape]))
+        if spec.takes_missing:
+            # Such a model may take readings only at places of its own.
+            return tf.fill(shape, float("nan"))
         return state if name == "state" else tf.ones(shape, spec.dtype)
 
     with tf.io.TFRecordWriter(str(path)) as records:

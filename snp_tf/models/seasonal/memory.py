@@ -47,9 +47,11 @@ class PlaceEncoder(keras.layers.Layer):
         (rows, slots, _), places = sizes(y), self._places
         real = merge_time(tf.sequence_mask(count, slots) & tf.reduce_any(is_known(y), -1))
         index = places.index(tf.where(real[:, None], merge_time(x), 0.0))
-        cell = tf.where(
-            real & (index >= 0), tf.repeat(tf.range(rows), slots) * places.count + index, -1
-        )
+        message = "context_x has a place that the table had not. Update the run, and export again."
+        with tf.control_dependencies(
+            [tf.debugging.Assert(tf.reduce_all(~real | (index >= 0)), [message])]
+        ):
+            cell = tf.where(real, tf.repeat(tf.range(rows), slots) * places.count + index, -1)
         values = merge_time(tf.concat([y, x[..., places.size :]], -1))
         values = tf.stack([filled(values), tf.cast(is_known(values), tf.float32)], 1)
         totals = tf.math.unsorted_segment_sum(values, cell, rows * places.count)

@@ -28,7 +28,7 @@ class WindowDecoder(keras.layers.Layer):
         self.y_shape, self._length = (config.y_size,), config.window
         self.extra_outputs = {"quantiles": (config.y_size, len(EXPORTED_LEVELS))}
         self.conventions = {
-            "context_x": f"{_X} A reading at a place that the table did not have is left out.",
+            "context_x": f"{_X} A reading must be at one of the table's places.",
             "query_x": _X,
             "quantiles": f"Those of each column of y at the levels {EXPORTED_LEVELS}.",
         }

@@ -81,9 +81,8 @@ class _Draw:
         harmonics = np.arange(1, max(count, 1) + 1)
         sizes = harmonics[:, None] ** -rng.uniform(0.3, 2.0)
         angles = 2 * np.pi * self.time * harmonics / period
-        shape = sum(
-            wave(angles) @ (sizes * self.shocks(len(harmonics))) for wave in (np.sin, np.cos)
-        )
+        shape = np.sin(angles) @ (sizes * self.shocks(len(harmonics)))
+        shape += np.cos(angles) @ (sizes * self.shocks(len(harmonics)))
         if rng.random() < 0.3:
             shape = np.maximum(shape / (shape.std(0) + 1e-9) - rng.uniform(-1, 1.2), 0)
         return shape / (shape.std(0) + 1e-9)

@@ -49,11 +49,11 @@ def test_the_memory_holds_the_mean_reading_of_each_recent_step_and_place():
     model.decoder.readout.x.assign([[5.0], [0.0]])
     rng = np.random.default_rng(0)
     time = np.cumsum(rng.choice([0, 0.25, 1, 3], 40)) - 20
-    x, y = rng.choice([5.0, 0, 7, 99], (1, 40, 3, 1)), rng.normal(size=(1, 40, 3, 1))
+    x, y = rng.choice([5.0, 0, 7], (1, 40, 3, 1)), rng.normal(size=(1, 40, 3, 1))
     y[rng.random(y.shape) < 0.2], count = np.nan, rng.integers(4, size=(1, 40))
     count[:, -3:], readings = 0, collections.defaultdict(list)
     for step, slot in np.ndindex(40, 3):
-        if slot < count[0, step] and x[0, step, slot, 0] != 99 and y[0, step, slot, 0] < np.inf:
+        if slot < count[0, step] and y[0, step, slot, 0] < np.inf:
             readings[np.floor(time[step] + 0.5), x[0, step, slot, 0]].append(y[0, step, slot, 0])
     last = max(tick for tick, _ in readings)
     expected = [
@@ -65,3 +65,5 @@ def test_the_memory_holds_the_mean_reading_of_each_recent_step_and_place():
     assert (origin[0], lead[0]) == (last, np.floor(time[-1] + 0.5) - last)
     with pytest.raises(tf.errors.InvalidArgumentError, match="must not go back"):
         stream(model, time[::-1], x, y, count)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="a place that the table had not"):
+        stream(model, time, x + 1, y, count)
