@@ -89,6 +89,7 @@ class Network(keras.layers.Layer):
     how far to go towards the forecast from like inputs.
 
     Attributes:
+        anchoring: the share of the way from the median to the latest reading that the knots go.
         widening: [2], by which the knots below and above the median are moved from it.
     """
 
@@ -98,6 +99,7 @@ class Network(keras.layers.Layer):
         self.gate = Stacked(members, WIDTH + extra_size, 1, 0)
         codes = keras.initializers.RandomNormal(0, 0.3)
         self.codes = self.add_weight((members, channels, _CODE_SIZE), codes)
+        self.anchoring = self.add_weight((), "zeros", trainable=False)
         self.widening = self.add_weight((2,), "ones", trainable=False)
 
     def members(self, examples: Examples) -> tf.Tensor:
@@ -119,10 +121,16 @@ class Network(keras.layers.Layer):
             tf.repeat(part, self.codes.shape[0], 0) for part in (shared.extras, shared.channel)
         )
         each = shared._replace(extras=extras, channel=channel)
-        knots = widened(tf.reduce_mean(self.members(each), 0), self.widening)
+        knots = anchored(tf.reduce_mean(self.members(each), 0), examples, self.anchoring)
+        knots = widened(knots, self.widening)
         knots = examples.centre[:, None] + examples.scale[:, None] * tf.cast(knots, tf.float64)
         bounded = tf.math.is_finite(examples.floor)[:, None]
         return tf.where(bounded & (knots < 0), tf.constant(0, tf.float64), knots)
+
+
+def anchored(knots: tf.Tensor, examples: Examples, share: tf.Tensor | float) -> tf.Tensor:
+    """The first candidate is the latest reading."""
+    return knots + filled(examples.candidates[..., :1] - knots[..., MEDIAN, None]) * share
 
 
 def widened(knots: tf.Tensor, widening: tf.Tensor) -> tf.Tensor:

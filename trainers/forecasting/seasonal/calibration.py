@@ -1,4 +1,4 @@
-"""Two choices that are made on the held-out times: the intervals' width, and the field's share."""
+"""Choices that are made on the held-out times, once the networks are trained."""
 
 import itertools
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from snp_tf.models.seasonal import blending
 from snp_tf.models.seasonal.field import Field
-from snp_tf.models.seasonal.network import widened
+from snp_tf.models.seasonal.network import anchored, widened
 from snp_tf.models.seasonal.quantiles import SCORES
 from trainers.forecasting.grid import Grid
 from trainers.forecasting.seasonal.tuning import HeldOut
@@ -20,6 +20,14 @@ _NO_FIELD, _SHARES, _FADINGS = (0.0, 1.0), (0.5, 0.7), (1.5, 5.0, 15.0, 50.0)
 _MEMBERS, _LEAST_GAIN = 2, 0.005
 # The numbers in the covariances of all the origins that it filters, and of those in one call.
 _WORK, _AT_ONCE, _FEWEST_ORIGINS = 2**22, 2**19, 30
+
+
+def best_anchoring(held_out: HeldOut) -> float:
+    """In a random walk, the networks' moves from the latest reading are mostly noise."""
+    batch, knots = held_out
+    return min(
+        (0.0, 0.5), key=lambda share: batch.loss(anchored(knots, batch.data.examples, share))
+    )
 
 
 def best_widening(held_out: HeldOut) -> list[float]:

@@ -71,10 +71,8 @@ def draw_queries(
     chances = 1 / ((leads + 4) * (1 + (leads / horizon) ** 1.5))
     lead = rng.choice(leads, shape, p=chances / chances.sum())
     inputs = tape.inputs[np.minimum(origin[:, None] + lead, end[:, None] - 1), place[:, None]]
-    first, origin, place, column, lead = (
-        part.astype(np.int32) for part in (first, origin, place, column, lead)
-    )
-    return Queries(first, origin, place, column, np.float64(ticks[origin]), lead, inputs)
+    drawn = Queries(first, origin, place, column, ticks[origin].astype(float), lead, inputs)
+    return Queries(*(part.astype(np.int32) if part.dtype.kind == "i" else part for part in drawn))
 
 
 def read_labelled(

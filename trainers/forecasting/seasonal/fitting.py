@@ -8,7 +8,11 @@ from snp_tf.models.seasonal.model import Seasonal
 from snp_tf.models.seasonal.reader import window_length
 from trainers.forecasting.grid import Grid
 from trainers.forecasting.periods import find_periods
-from trainers.forecasting.seasonal.calibration import best_field_schedule, best_widening
+from trainers.forecasting.seasonal.calibration import (
+    best_anchoring,
+    best_field_schedule,
+    best_widening,
+)
 from trainers.forecasting.seasonal.examples import draw_queries, read_labelled, useful_length
 from trainers.forecasting.seasonal.projecting import tape_of
 from trainers.forecasting.seasonal.tuning import fine_tune
@@ -53,6 +57,7 @@ def fit(
     data = read_labelled(readout.reader, tape, grid.bounds, queries, length)
     updates, held_out = fine_tune(readout.network, data, settings.steps, rng)
     if held_out:
+        readout.network.anchoring.assign(best_anchoring(held_out))
         readout.network.widening.assign(best_widening(held_out))
         readout.field_schedule.assign(best_field_schedule(held_out, tape.y, grid))
     return config, model, updates
