@@ -16,6 +16,8 @@ from trainers.forecasting.timeline import step_end
 from trainers.forecasting.trained import Trained
 
 FLAGGED_BEYOND = 5
+# A place's first steps are never flagged, since no model could know its pace yet.
+_SETTLING = 8
 _AT_ONCE, _MOST_TOLD = 100_000, 5
 
 
@@ -38,12 +40,13 @@ def score(history: History, model: Trained, since: Any, latest: int | None) -> p
         median[part] = quantiles[..., len(knots.LEVELS) // 2]
         scores[part] = np.clip(0, *knots.score_range(quantiles, y[own], grain))
     index, column = known = np.nonzero(~np.isnan(y[rows]))
+    settled = ticks[rows] >= history.calendar.ticks_at(history.spans[:, 0])[place[rows]] + _SETTLING
     results = {
         "column": np.array(history.columns.y)[column],
         "reading": y[rows][known],
         "median": median[known],
         "score": scores[known],
-        "flagged": abs(scores[known]) > FLAGGED_BEYOND,
+        "flagged": (abs(scores[known]) > FLAGGED_BEYOND) & settled[index],
     }
     times = history.times_of(rows[index])
     return beside(keys_of(history, place[rows[index]], times), pd.DataFrame(results))

@@ -116,6 +116,7 @@ def test_tied_readings_get_standard_normal_scores():
 def test_anomalies_are_the_standardised_errors_of_one_step():
     table = walks().assign(salt=lambda rows: rows["heat"].where(rows.index % 3 == 0))
     table.loc[table.eval("depth == 1 and day >= '2024-07-01'"), "heat"] -= 12
+    table.loc[table.eval("depth == 2 and day < '2024-01-03'"), "heat"] -= 12
     model = fitted(table, y="heat,salt")
     scored, changes = model.anomalies(), table.groupby("depth")["heat"].diff().dropna()
     heat = scored.query("column == 'heat'")

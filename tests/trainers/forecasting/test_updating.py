@@ -45,6 +45,14 @@ def test_a_run_of_an_earlier_release_gives_the_same_forecast(run):
     pd.testing.assert_frame_equal(found, expected, rtol=1e-4, atol=1e-4)
 
 
+def test_a_stored_seasonal_model_gives_the_same_forecast(tmp_path):
+    """The weights mean something only with the reader that they were trained on."""
+    unpack_release("0.6.0-tables", tmp_path)
+    written = Forecaster.load(tmp_path / "shops").forecast(2).to_csv(index=False)
+    found, expected = map(pd.read_csv, (io.StringIO(written), tmp_path / "shops/forecast.csv"))
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-3)
+
+
 def test_the_command_says_what_changed_and_only_its_flags_remove(run, update, capsys):
     before, typo = storage.load(run).readings, "7,2062-05-01 00:00Z,oslo,3"
     with pytest.raises(ValueError, match="--allow_jump"):
