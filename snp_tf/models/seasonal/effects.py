@@ -96,7 +96,7 @@ class Effects(keras.layers.Layer):
         weights *= tf.cast(usable, tf.float64)
         alike = tf.reduce_sum(weights * filled(outcomes), -1) / tf.reduce_sum(weights, -1)
 
-        in_phase = tf.gather(before, -queries.lead % self.lag, batch_dims=1)
+        in_phase = tf.gather(before, tf.minimum(-queries.lead % self.lag, length - 1), batch_dims=1)
         earlier = [0.0, before[:, :1], in_phase, known_mean(before[:, :_RECENT], 1)[:, None]]
         extras = [_EMPHASIS * (ahead - part) for part in earlier]
         return Adjusted(window, *_shift_and_factor(slopes, ahead, by_factor), alike, extras)
