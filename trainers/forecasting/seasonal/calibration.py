@@ -14,6 +14,7 @@ from snp_tf.models.seasonal.quantiles import SCORES
 from trainers.forecasting.grid import Grid
 from trainers.forecasting.seasonal.tuning import HeldOut
 
+_ANCHORING, _FIRST_LEADS = 0.5, 3
 _WIDENINGS = np.exp(np.linspace(-0.3, 0.5, 17), dtype=np.float32)
 _NO_FIELD, _SHARES, _FADINGS = (0.0, 1.0), (0.5, 0.7), (1.5, 5.0, 15.0, 50.0)
 # The field is tried on the blocks of so many members, and must cut its leads' loss by this share.
@@ -23,11 +24,16 @@ _WORK, _AT_ONCE, _FEWEST_ORIGINS = 2**22, 2**19, 30
 
 
 def best_anchoring(held_out: HeldOut) -> float:
-    """In a random walk, the networks' moves from the latest reading are mostly noise."""
+    """In a random walk, the networks' moves from the latest reading are mostly noise.
+
+    The first leads are judged apart too, since another column may foretell just those.
+    """
     batch, knots = held_out
-    return min(
-        (0.0, 0.5), key=lambda share: batch.loss(anchored(knots, batch.data.examples, share))
-    )
+    saved = (
+        batch.losses(knots) - batch.losses(anchored(knots, batch.data.examples, _ANCHORING))
+    ).numpy()
+    first = batch.data.target - batch.data.origin <= _FIRST_LEADS
+    return _ANCHORING if min(saved.sum(), saved[first].sum()) > 0 else 0.0
 
 
 def best_widening(held_out: HeldOut) -> list[float]:
