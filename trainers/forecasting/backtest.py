@@ -7,8 +7,8 @@ import pandas as pd
 
 from data_pipelines.tables.history import History
 from data_pipelines.tables.jumps import spelled
+from snp_tf.models.seasonal.quantiles import normal_scores
 from snp_tf.support.formats import Format
-from trainers.forecasting import knots
 from trainers.forecasting.columns import STATISTICS
 from trainers.forecasting.cycles import periods_of
 from trainers.forecasting.engines import Requests, first_ticks
@@ -75,7 +75,7 @@ def run(history: History, model: Trained, horizon: int) -> Backtest:
         part["pinball"] = _pinball(truth, predicted[known, index, 1:]) / guesses.scale
         floor = -np.inf if (y < 0).any() else 0.0
         for rival, centre in guesses.centre.items():
-            quantiles = centre[:, None] + np.outer(guesses.stddev[rival], knots.scores_of(LEVELS))
+            quantiles = centre[:, None] + np.outer(guesses.stddev[rival], normal_scores(LEVELS))
             part[rival] = centre
             part[f"{rival}_pinball"] = _pinball(truth, quantiles.clip(floor)) / guesses.scale
         parts.append(part)

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from data_pipelines.tables.chunks import keys_of
 from data_pipelines.tables.history import History
 from snp_tf.support.errors import UserError
 
@@ -81,13 +82,16 @@ class Grid:
         """[T]: of each row."""
         return np.arange(len(self.y)) + (self.start - self.bounds[:-1])[self.series]
 
+    def by_series(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Splits `rows` [T, ...] among the series, and leaves out those that have none."""
+        return [part for part in np.split(rows, self.bounds[1:-1]) if len(part)]
+
     def last_rows(self, series: np.ndarray, issued: np.ndarray) -> np.ndarray:
         """[Q]: each series' last row that has readings, and none after `issued`; or -1."""
         rows = np.r_[np.flatnonzero(self.latest > -np.inf), -1]
         owner = np.r_[self.series, -1][rows]
-        # Complex numbers sort by their real part first.
-        keys = owner[:-1] + 1j * self.latest[rows[:-1]]
-        found = np.searchsorted(keys, series + 1j * issued, "right") - 1
+        keys = keys_of(owner[:-1], self.latest[rows[:-1]])
+        found = np.searchsorted(keys, keys_of(series, issued), "right") - 1
         return np.where(owner[found] == series, rows[found], -1)
 
 

@@ -3,7 +3,6 @@
 A value's normal score is the standard normal quantile of its level under the forecast.
 """
 
-from collections.abc import Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -17,10 +16,6 @@ _UNIT = 4
 _FINE_SCORES = np.linspace(-5, 5, 1001)
 _FINE_LEVELS = np.array([*map(NormalDist().cdf, _FINE_SCORES)])
 _LATEST = 100_000
-
-
-def scores_of(levels: Sequence[float]) -> np.ndarray:
-    return np.array([*map(NormalDist().inv_cdf, levels)])
 
 
 def resolution(history: History) -> np.ndarray:

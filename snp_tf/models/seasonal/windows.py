@@ -1,7 +1,7 @@
 """Statistics of windows of readings [R, L], which run back in time and hold NaN where none is.
 
-TensorFlow's graph optimiser rewrites `~(a < b)` as `a >= b`, and `0 * a` as 0, which is wrong for
-NaN. So this model tests for NaN only with `is_known`.
+TensorFlow's graph optimiser rewrites `~(a < b)` as `a >= b`, which differs for NaN. So fill a
+window's gaps before negating a comparison of it.
 """
 
 import numpy as np

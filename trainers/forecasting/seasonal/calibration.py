@@ -73,8 +73,7 @@ def _with_field(
     """Parts of one member's examples, with the knots of a field that has not seen its block."""
     field, data = Field(*y.shape[1:]), member.batch.data
     within = (data.origin.min() < grid.ticks) & (grid.ticks <= data.target.max())
-    others = np.split(np.where(within[:, None, None], np.nan, y), grid.bounds[1:-1])
-    field.adapt([part for part in others if len(part)])
+    field.adapt(grid.by_series(np.where(within[:, None, None], np.nan, y)))
     rows = np.random.default_rng(0).permutation(np.unique(data.row))[:most_origins]
     size, tape = max(np.prod(field.vectors.shape), 32 * y[0].size), tf.constant(y)
     for chunk in np.array_split(rows, min(len(rows), 1 + len(rows) * size // _AT_ONCE)):

@@ -45,7 +45,7 @@ def fit(
         model = Seasonal(config)
     readout = model.decoder.readout
     readout.reader.adapt(tape, periods, np.diff(grid.bounds).max())
-    readout.adapt(grid.x, [part for part in np.split(tape.y, grid.bounds[1:-1]) if len(part)])
+    readout.adapt(grid.x, grid.by_series(tape.y))
     readout.network.trunk.load_pretrained()
     if (readings := np.isfinite(grid.y).sum()) < _FEWEST_READINGS:
         return config, model, 0
