@@ -24,7 +24,7 @@ class PlainTGQN:
         return tf.nn.conv2d_transpose(maps, kernel, shape, 2, "SAME") + self.w[f"{name}.bias"]
 
     def spread(self, vector):
-        side = self.config.image_size // 4
+        side = self.config.image_size // self.config.patch_size // 4
         return tf.broadcast_to(tf.cast(vector, tf.float64), [1, side, side, len(vector)])
 
     def viewpoint(self, x):
@@ -42,8 +42,17 @@ class PlainTGQN:
         cell = tf.sigmoid(f) * cell + tf.sigmoid(i) * tf.tanh(u)
         return tf.sigmoid(o) * tf.tanh(cell), cell
 
+    def patches(self, image):
+        n = self.config.patch_size
+        return tf.concat([image[None, i::n, j::n] for i in range(n) for j in range(n)], -1)
+
+    def picture(self, patches):
+        n, side = self.config.patch_size, self.config.image_size
+        pixels = tf.reshape(patches, [side // n, side // n, n, n, 3])
+        return tf.reshape(tf.transpose(pixels, [0, 2, 1, 3, 4]), [side, side, 3])
+
     def tower(self, viewpoint, image):
-        stem = relu(self.conv("encoder.stem", image[None] - self.config.background, 2))
+        stem = relu(self.conv("encoder.stem", self.patches(image) - self.config.background, 2))
         long = relu(
             self.conv("encoder.image_outer", relu(self.conv("encoder.image_inner", stem)), 2)
         )
@@ -59,7 +68,7 @@ class PlainTGQN:
 
     def render(self, h, z, viewpoint):
         config = self.config
-        canvas = tf.zeros([1, config.image_size, config.image_size, 3], tf.float64)
+        canvas = self.patches(tf.zeros([config.image_size, config.image_size, 3], tf.float64))
         state = (tf.zeros([*h.shape[:3], config.renderer_depth], tf.float64),) * 2
         for _ in range(config.renderer_steps):
             inputs = [self.viewpoint(viewpoint), h, z]
@@ -71,7 +80,7 @@ class PlainTGQN:
                 self.deconv("decoder.enlarge", relu(self.conv("decoder.refine", state[0])))
             )
             canvas += self.deconv("decoder.paint", strokes)
-        return config.background + canvas[0]
+        return config.background + self.picture(canvas)
 
     def draw(self, h, context, evidence, action, noise, use_posterior):
         """Returns z, KL(q || p) and log p(z) - log q(z)."""

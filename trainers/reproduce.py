@@ -24,7 +24,13 @@ from trainers.reproduction.claims import Estimate, findings
 from trainers.reproduction.experiments import EXPERIMENTS
 
 FORMAT = Format("snp-tf reproduction", version=1)
-_ONE_CORE = {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "1", "TQDM_DISABLE": "1"}
+_ONE_CORE = {
+    "TF_NUM_INTRAOP_THREADS": "1",
+    "TF_NUM_INTEROP_THREADS": "1",
+    # Asking the system for each tensor's memory can take a third of a small model's step.
+    "TF_CPU_ALLOCATOR_USE_BFC": "true",
+    "TQDM_DISABLE": "1",
+}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,7 +12,8 @@ from snp_tf.ops.hoisting import HoistingLayer
 from snp_tf.ops.shapes import sizes
 
 # Strided convolutions to or from so few channels, such as a picture's, gain nothing from tiling.
-_THIN = 8
+# Nor does a narrow kernel on a map of a single tile.
+_THIN = 16
 
 
 def prefers_tiles() -> bool:
@@ -63,8 +64,9 @@ class Conv(HoistingLayer):
         self.kernel = self.add_weight((width, width, depth_in, depth_out), initializer)
         self.bias: Any = self.add_weight((depth_out,), "zeros") if use_bias else None
         thin = stride > 1 and min(depth_in, depth_out) < _THIN
+        small = side <= tiling.NARROW and width < tiling.WIDEST_FILTER
         self._tiling = None
-        if prefers_tiles() and not thin and stride < width <= tiling.WIDEST_FILTER:
+        if prefers_tiles() and not (thin or small) and stride < width <= tiling.WIDEST_FILTER:
             self._tiling = self._plan(side, in_bulk)
         self.built = True
 

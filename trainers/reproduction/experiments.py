@@ -32,8 +32,7 @@ def _scenes(preset: str, runs: list[str], regimes: list[str]) -> Experiment:
     return Experiment(
         "trainers.tgqn",
         preset,
-        # One model serves both of the paper's regimes, and has met context at late steps.
-        {name: ["--regime=mixed", *_SCENE_RUNS[name]] for name in runs},
+        {name: _SCENE_RUNS[name] for name in runs},
         {name: [f"--regime={_REGIMES[name]}", *scoring] for name in regimes},
     )
 
@@ -49,7 +48,7 @@ _SCENE_RUNS = {
 
 EXPERIMENTS = {
     **{f"task_{task}": _regression(task) for task in "abc"},
-    "shapes": _scenes("shapes_small", list(_SCENE_RUNS), list(_REGIMES)),
-    "multi": _scenes("multi_small", list(_SCENE_RUNS), list(_REGIMES)),
-    "cube": _scenes("cube_small", ["dropout", "gqn"], ["prediction"]),
+    "shapes": _scenes("shapes_hour", list(_SCENE_RUNS), list(_REGIMES)),
+    "multi": _scenes("multi_hour", list(_SCENE_RUNS), list(_REGIMES)),
+    "cube": _scenes("cube_hour", ["dropout", "gqn"], ["prediction"]),
 }

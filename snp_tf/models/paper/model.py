@@ -18,7 +18,8 @@ def build(config: PaperConfig) -> Process:
             lambda time_size: _tower(config, time_size, learned_offset=False),
             lambda time_size: _renderer(config, time_size, h_depth=0),
         )
-    side, width, h_depth = config.image_size // 4, config.kernel_size, config.transition_depth
+    side = config.image_size // (4 * config.patch_size)
+    width, h_depth = config.kernel_size, config.transition_depth
     code_and_action = config.tower_depth + config.action_size
     evidence_and_action = config.evidence_depth + config.action_size
     return Process(
@@ -37,6 +38,7 @@ def _tower(config: PaperConfig, time_size: int, learned_offset: bool) -> Tower:
         config.image_size,
         config.viewpoint_size + time_size,
         config.tower_depth,
+        patch_size=config.patch_size,
         learned_offset=learned_offset,
         background=config.background,
         prepare_x=config.centred,
@@ -53,6 +55,7 @@ def _renderer(config: PaperConfig, time_size: int, h_depth: int) -> Renderer:
         canvas_depth=config.canvas_depth,
         steps=config.renderer_steps,
         width=config.kernel_size,
+        patch_size=config.patch_size,
         canvas_feedback=config.canvas_feedback,
         pixels=scenes.pixels(config),
         prepare_x=config.centred,

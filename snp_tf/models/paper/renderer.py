@@ -19,7 +19,8 @@ class Renderer(keras.layers.Layer):
     canvas^k = canvas^{k-1} + paint(strokes(d^k))
 
     Without canvas feedback, the `encode` term is left out, and with an `h_depth` of 0, h is.
-    h and z are maps of a quarter of `image_size`. The layers see `prepare_x` of the viewpoints.
+    A pixel of the canvas is a patch of the picture, and h and z are maps of a quarter of the
+    canvas's side. The layers see `prepare_x` of the viewpoints.
     """
 
     def __init__(
@@ -33,12 +34,15 @@ class Renderer(keras.layers.Layer):
         canvas_depth: int,
         steps: int,
         width: int,
+        patch_size: int = 1,
         canvas_feedback: bool = True,
         pixels: Pixels = DEFAULT_PIXELS,
         prepare_x: Callable = tf.identity,
     ) -> None:
         super().__init__()
-        self.side = side = image_size // 4
+        self.side = side = image_size // (4 * patch_size)
+        self.patch_size, colours = patch_size, 3 * patch_size**2
+        self.canvas_shape = (4 * side, 4 * side, colours)
         self.depth, self.steps, self.canvas_feedback = depth, steps, canvas_feedback
         self.pixels, self.prepare_x = pixels, prepare_x
         self.reads_h, self.y_shape = h_depth > 0, (image_size, image_size, 3)
@@ -54,9 +58,9 @@ class Renderer(keras.layers.Layer):
         )
         self.refine = Conv(side, depth, canvas_depth, width, in_bulk=True)
         self.enlarge = UpConv(side, canvas_depth, 2 * canvas_depth, in_bulk=True)
-        self.paint = UpConv(2 * side, 2 * canvas_depth, 3, gain=1e-4)
+        self.paint = UpConv(2 * side, 2 * canvas_depth, colours, gain=1e-4)
         if canvas_feedback:
-            self.read_fine = Conv(4 * side, 3, 2 * canvas_depth, 4, stride=2)
+            self.read_fine = Conv(4 * side, colours, 2 * canvas_depth, 4, stride=2)
             self.read_coarse = Conv(
                 2 * side, 2 * canvas_depth, canvas_depth, 4, stride=2, in_bulk=True
             )
@@ -69,12 +73,15 @@ class Renderer(keras.layers.Layer):
         viewpoints = self.from_viewpoint(as_maps(self.prepare_x(x), self.side))
         drive = tf.gather(scenes, owner) + viewpoints
         render = self._with_feedback if self.canvas_feedback else self._without_feedback
-        return self.pixels.around(render(drive))
+        canvas = render(drive)
+        if self.patch_size > 1:
+            canvas = tf.nn.depth_to_space(canvas, self.patch_size)
+        return self.pixels.around(canvas)
 
     def _with_feedback(self, drive: tf.Tensor) -> tf.Tensor:
         # One blank row serves all views, until the drive broadcasts it.
         blank = tf.zeros([1, *drive.shape[1:3], self.depth])
-        state, canvas = LSTMState(blank, blank), tf.zeros([1, *self.y_shape])
+        state, canvas = LSTMState(blank, blank), tf.zeros([1, *self.canvas_shape])
         for _ in range(self.steps):
             seen = tf.nn.relu(self.read_coarse(tf.nn.relu(self.read_fine(canvas))))
             state = self.lstm.step(drive, [seen], state)

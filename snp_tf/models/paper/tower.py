@@ -13,8 +13,9 @@ from snp_tf.layers.conv import Conv, append, views_per_chunk
 class Tower(PointEncoder):
     """An `Encoder` of views: code = offset + sum_i tower(image_i, viewpoint_i).
 
-    Images are [P, side, side, 3] and codes [rows, side / 4, side / 4, depth]. The layers see
-    image - `background`, and `prepare_x` of the viewpoints [P, x_size].
+    Images are [P, side, side, 3] and codes [rows, grid, grid, depth], for a grid of side / (4
+    `patch_size`). The layers see image - `background`, with each patch as one deep pixel, and
+    `prepare_x` of the viewpoints [P, x_size].
     """
 
     def __init__(
@@ -23,6 +24,7 @@ class Tower(PointEncoder):
         x_size: int,
         depth: int,
         *,
+        patch_size: int = 1,
         learned_offset: bool = False,
         background: float = 0.0,
         prepare_x: Callable | None = None,
@@ -30,8 +32,9 @@ class Tower(PointEncoder):
     ) -> None:
         super().__init__(**options)
         self.background, self.prepare_x = background, prepare_x or tf.identity
+        self.patch_size, side = patch_size, side // patch_size
         half, grid, narrow = side // 2, side // 4, depth // 2
-        self.stem = Conv(side, 3, depth, 2, stride=2)
+        self.stem = Conv(side, 3 * patch_size**2, depth, 2, stride=2)
         self.image_skip = Conv(half, depth, depth, 2, stride=2)
         self.image_inner = Conv(half, depth, narrow, 3, in_bulk=True)
         self.image_outer = Conv(half, narrow, depth, 2, stride=2)
@@ -45,7 +48,10 @@ class Tower(PointEncoder):
 
     def embed(self, points: Points) -> tf.Tensor:
         relu = tf.nn.relu
-        maps = relu(self.stem(points.y - self.background))
+        maps = points.y - self.background
+        if self.patch_size > 1:
+            maps = tf.nn.space_to_depth(maps, self.patch_size)
+        maps = relu(self.stem(maps))
         maps = relu(self.image_skip(maps)) + relu(self.image_outer(relu(self.image_inner(maps))))
         branches = relu(self.view_branches(append(maps, self.prepare_x(points.x))))
         skip, inner = tf.split(branches, [maps.shape[-1], -1], axis=-1)

@@ -9,6 +9,7 @@ from snp_tf.layers import conv
 from snp_tf.models.paper.config import PaperConfig
 from snp_tf.ops.decoding import predict
 from snp_tf.saving.weights import named_weights
+from snp_tf.support.errors import UserError
 from tests.helpers import assert_close, random_episode, random_model, tiny
 from tests.plain_tgqn import PlainTGQN
 
@@ -28,10 +29,19 @@ def by_step(runs, term):
     ("config", "tiles", "recompute"),
     [
         pytest.param(
-            tiny(image_size=32, kernel_size=5, draw_steps=3), True, False, marks=pytest.mark.slow
+            tiny(image_size=32, kernel_size=5, draw_steps=3, canvas_depth=16),
+            True,
+            False,
+            marks=pytest.mark.slow,
         ),
         pytest.param(
-            tiny(canvas_feedback=False, posterior_offset=True, action_size=0, renderer_steps=3),
+            tiny(
+                image_size=32,
+                canvas_feedback=False,
+                posterior_offset=True,
+                action_size=0,
+                renderer_steps=3,
+            ),
             True,
             True,
             marks=pytest.mark.slow,
@@ -77,8 +87,8 @@ def test_both_elbos_and_their_gradients(config, tiles, recompute, monkeypatch):
         assert_close(gradients[name], gradient, 2e-3, name)
 
 
-def test_prior_pictures_and_importance_ratios():
-    config = tiny()
+@pytest.mark.parametrize("config", [tiny(), tiny(image_size=24, patch_size=3)])
+def test_prior_pictures_and_importance_ratios(config):
     model, episode = random_model(config), random_episode(config, target=[[3] * 3] * 2)
     plain = plain_twin(config, model)
     noise = tf.random.stateless_normal([2, 3, *model.noise_shape], [1, 2])
@@ -95,6 +105,11 @@ def test_prior_pictures_and_importance_ratios():
     mixed = model.unroll(drives, noise, tf.constant(USE_POSTERIOR[2:]))
     runs = [plain.run(episode, i, noise[i], USE_POSTERIOR[2 + i]) for i in range(2)]
     assert_close(mixed.log_ratio(), by_step(runs, "log_ratio"))
+
+
+def test_patches_must_divide_the_picture_into_whole_cells():
+    with pytest.raises(UserError, match="multiple of 8, not 20"):
+        tiny(image_size=20, patch_size=2)
 
 
 def test_parts_have_the_sizes_of_the_authors_model():

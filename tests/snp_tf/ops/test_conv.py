@@ -31,10 +31,10 @@ def assert_same_function(layer, library, count, side):
     in_bulk=st.booleans(),
 )
 @example((5, 1), 16, (9, 10), 2, False)
-@example((4, 2), 16, (9, 10), 3, False)
+@example((4, 2), 16, (17, 18), 3, False)
 @example((5, 1), 16, (9, 10), 9, True)
 @example((3, 1), 16, (9, 10), 2, True)
-@example((4, 2), 32, (9, 10), 2, True)
+@example((4, 2), 32, (17, 18), 2, True)
 def test_conv_matches_the_library(shape, side, depths, count, in_bulk):
     width, stride = shape
     layer = Conv(side, *depths, width, stride=stride, in_bulk=in_bulk)
@@ -42,12 +42,14 @@ def test_conv_matches_the_library(shape, side, depths, count, in_bulk):
 
 
 @pytest.mark.parametrize("in_bulk", [False, True])
-@pytest.mark.parametrize(("side", "depth", "tiled"), [(16, 9, True), (6, 9, False), (8, 3, False)])
+@pytest.mark.parametrize(
+    ("side", "depth", "tiled"), [(16, 17, True), (6, 17, False), (4, 17, False), (8, 3, False)]
+)
 def test_up_conv_matches_the_library(side, depth, tiled, in_bulk):
     def library(maps, kernel):
         shape = [2, 2 * side, 2 * side, depth]
         return tf.nn.conv2d_transpose(maps, tf.transpose(kernel, [0, 1, 3, 2]), shape, 2)
 
-    layer = UpConv(side, 10, depth, in_bulk=in_bulk)
+    layer = UpConv(side, 18, depth, in_bulk=in_bulk)
     assert bool(layer.plan) == tiled
     assert_same_function(layer, library, 2, side)
