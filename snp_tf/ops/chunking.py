@@ -30,10 +30,11 @@ def fold(update: Callable[[Any, slice], Any], start: Any, size: tf.Tensor, chunk
 def rounded_up(points: Points, owner: tf.Tensor | int) -> Points:
     """Appends blank points of set `owner`, at most 3% more, to make their number round.
 
-    oneDNN compiles code for each new shape, which costs a small model a fifth of its step.
+    oneDNN compiles code for each new shape, which costs a small model a fifth of its step. And
+    given no maps, its convolution returns the input's shape, so there is always at least one point.
     """
     size, powers = tf.size(points.owner), 2 ** tf.range(20)
-    missing = -size % tf.reduce_max(tf.where(32 * powers <= size, powers, 1))
+    missing = tf.maximum(-size % tf.reduce_max(tf.where(32 * powers <= size, powers, 1)), 1 - size)
 
     def pad(field: tf.Tensor, value: tf.Tensor | int = 0) -> tf.Tensor:
         padding = [[0, missing]] + [[0, 0]] * (len(field.shape) - 1)

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 from snp_tf.episode import Sets
+from snp_tf.episode import Sets
 from snp_tf.layers.cameras import Crop
 from snp_tf.layers.conv import Conv
 from snp_tf.layers.conv_draw import ConvDraw
@@ -73,3 +74,10 @@ def test_a_subclassed_model_trains_every_layer():
     assert losses[-1] < losses[0]
     for kernel, old in zip(kernels, before, strict=True):
         assert_differs(kernel.numpy(), old)
+
+
+def test_a_batch_without_a_single_view_sums_to_zero():
+    tower = Tower(16, 2, depth=32)
+    pictures = tf.zeros([2, 3, 1, 16, 16, 3], tf.uint8)
+    sets = Sets(tf.zeros([2, 3, 1, 2]), pictures, tf.zeros([2, 3], tf.int32))
+    assert np.array_equal(tf.function(tower.total)(sets), np.zeros([6, 4, 4, 32]))
