@@ -27,8 +27,9 @@ from trainers.training.settings import SCHEDULES
 
 # The episodes to score. The shapes' error varies most between them.
 SCENES = {"shapes": 64, "cube": 16, "multi": 12}
-CURVES = [name for name in pretrained.NAMES if name not in SCENES]
-# What docs/paper.md adds to the preset of a model that starts from another.
+CURVES = [name for name in pretrained.NAMES if name not in [*SCENES, "tgqn_shapes"]]
+# What docs/paper.md adds to the presets of some models.
+TIMED = ["--minutes=45", "--steps=2147483647"]
 FINE_TUNED = {"snp_a": ["--steps=4000", "--learning_rate=4e-4", "--seed=2"]}
 
 
@@ -93,6 +94,19 @@ def test_a_shipped_scene_model_scores_as_its_card_says_and_is_as_unsure_as_it_is
     assert 0.6 < apart[5:10].sum() / error[5:10].sum() < 1.3
 
 
+@pytest.mark.slow
+def test_the_papers_tgqn_scores_as_its_card_says_and_its_samples_differ():
+    settings, episodes = WorldSettings(image_size=32, seed=9001), 64
+    samples, truth = two_samples(snp_tf.load("tgqn_shapes"), settings, episodes, 30)
+    error, apart = by_step(samples - truth), by_step(samples[0] - samples[1])
+    for window, steps in WINDOWS.items():
+        assert error[steps].mean() == as_on_card("tgqn_shapes", "mse", window, episodes), window
+    spread = apart[5:10].sum() / error[5:10].sum()
+    assert spread == as_on_card("tgqn_shapes", "spread", "t=5-9", episodes)
+    of_mean_picture = by_step(truth - truth.mean((0, 1)))
+    assert by_step(samples.mean(0) - truth)[5:10].sum() < 0.8 * of_mean_picture[5:10].sum()
+
+
 @pytest.mark.parametrize("name", pretrained.NAMES)
 def test_a_shipped_model_is_small_and_is_its_presets(name):
     folder = pretrained.folder_of(name)
@@ -100,16 +114,19 @@ def test_a_shipped_model_is_small_and_is_its_presets(name):
     config, training = Run(folder).read_settings()
     if name in SCENES:
         preset = parse(f"--preset={name}_quick")
+    elif name == "tgqn_shapes":
+        preset = parse("--preset=shapes_hour", *TIMED)
     else:
         arguments = [f"--preset=gp_{training['task']}_{config.model}", *FINE_TUNED.get(name, [])]
         preset = parse_flags(arguments, "", snp.GROUPS, VECTOR_PRESETS, {})
     # The paper's tasks are learned in the paper's units.
-    usual = config.sizes_for(config.data_shapes, training["length"]) | {"standardise": False}
+    length = training["trained_on"]["length"]
+    usual = config.sizes_for(config.data_shapes, length) | {"standardise": False}
     assert config == config.pick(usual | preset)
     # test_schedules.py compares the schedules, which a preset gives as shares of the run.
     for key in preset.keys() & training.keys() - set(SCHEDULES):
         assert training[key] == preset[key], key
-    assert (folder / f"checkpoints/ckpt-{preset['steps']}.index").exists()
+    assert "minutes" in preset or (folder / f"checkpoints/ckpt-{preset['steps']}.index").exists()
     assert not training["data"]
 
 
