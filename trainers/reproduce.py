@@ -97,7 +97,8 @@ def _evaluations(folder: Location, names: list[str], episodes: int) -> Iterator[
 
 
 def _run(command: list[str]) -> None:
-    print("python -m", *command, flush=True)
+    # In one piece, since several threads print.
+    print(f"python -m {" ".join(command)}\n", end="", flush=True)
     ended = subprocess.run(
         [sys.executable, "-m", *command], env=os.environ | _ONE_CORE, capture_output=True, text=True
     )

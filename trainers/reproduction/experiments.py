@@ -42,7 +42,6 @@ _SCENE_RUNS = {
     "dropout": [],
     "dropout_again": ["--seed=1"],
     "plain": ["--dropout_from=never"],
-    "plain_again": ["--dropout_from=never", "--seed=1"],
     # All that a GQN knows must pass through z, so it gets the weights of the missing transition.
     "gqn": ["--model=gqn", "--dropout_from=never", "--draw_depth=48", "--latent_depth=8"],
 }

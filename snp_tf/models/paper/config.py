@@ -18,6 +18,7 @@ class PaperConfig(SceneConfig):
     design: str = setting("paper", "Which set of parts the model is made of.", choices=["paper"])
     patch_size: int = setting(1, "Side of the patches that are read and drawn as one pixel.", 1, 16)
     transition_depth: int = setting(108, "Channels of the deterministic state.", 1, DEEPEST)
+    transition_context: bool = setting(True, "Whether the deterministic state reads the context.")
     evidence_depth: int = setting(256, "Channels of the backward RNN.", 1, DEEPEST)
     renderer_steps: int = setting(6, "Iterations of the renderer.", 1, MOST_STEPS)
     canvas_depth: int = setting(128, "Channels of the canvas's decoder and encoder.", 1, DEEPEST)

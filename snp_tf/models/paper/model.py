@@ -22,10 +22,12 @@ def build(config: PaperConfig) -> Process:
     width, h_depth = config.kernel_size, config.transition_depth
     code_and_action = config.tower_depth + config.action_size
     evidence_and_action = config.evidence_depth + config.action_size
+    reads_context = config.transition_context
+    drive_depth = code_and_action if reads_context else 1 + config.action_size
     return Process(
         NoClock(),
         _tower(config, 0, learned_offset=True),
-        ConvTransition(side, code_and_action, config.z_depth, h_depth, width),
+        ConvTransition(side, drive_depth, config.z_depth, h_depth, width, reads_context),
         BackwardEvidence(side, code_and_action, config.evidence_depth, width),
         ConvDraw(side, code_and_action, evidence_and_action, h_depth, **scenes.draw_sizes(config)),
         _renderer(config, 0, h_depth),

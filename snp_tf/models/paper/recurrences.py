@@ -11,17 +11,30 @@ from snp_tf.ops.shapes import merge_time, sizes, split_time
 
 
 class ConvTransition(keras.layers.Layer):
-    """The `Dynamics` h_t = ConvLSTM(z_{t-1}, context_t, action_t; h_{t-1})."""
+    """The `Dynamics` h_t = ConvLSTM(z_{t-1}, context_t, action_t; h_{t-1}).
 
-    def __init__(self, side: int, input_depth: int, z_depth: int, depth: int, width: int) -> None:
+    Unless it `reads_context`, one blank channel takes the context's place among the inputs.
+    """
+
+    def __init__(
+        self,
+        side: int,
+        input_depth: int,
+        z_depth: int,
+        depth: int,
+        width: int,
+        reads_context: bool = True,
+    ) -> None:
         super().__init__()
+        self.reads_context = reads_context
         self.lstm = ConvLSTM(side, input_depth, z_depth, depth, width)
 
     def initial_state(self, batch: tf.Tensor | int) -> LSTMState:
         return self.lstm.initial_state(batch)
 
     def drive(self, context: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
-        return self.lstm.steady(append(context, action))
+        seen = context if self.reads_context else tf.zeros_like(context[..., :1])
+        return self.lstm.steady(append(seen, action))
 
     def step(self, drive: tf.Tensor, z: tf.Tensor, memory: LSTMState) -> LSTMState:
         return self.lstm.step(drive, [z], memory)

@@ -120,3 +120,16 @@ def test_parts_have_the_sizes_of_the_authors_model():
     millions["latent"] += millions.pop("dynamics")
     expected = {"encoder": 1.9, "evidence": 13.1, "latent": 18.6, "decoder": 4.3}
     assert millions == pytest.approx(expected, abs=0.1)
+
+
+@pytest.mark.parametrize("reads", [True, False])
+def test_the_supplements_transition_learns_of_context_only_through_z(reads):
+    config = tiny(transition_context=reads)
+    model, episode = random_model(config), random_episode(config, context=((2, 0, 1), (1, 3, 0)))
+    noise = tf.zeros([2, 3, *model.noise_shape])
+    shown, blind = (
+        model.unroll(model.observe(context, episode.action), noise).h
+        for context in (episode.context, episode.context._replace(count=0 * episode.context.count))
+    )
+    assert np.array_equal(shown[:, 0], blind[:, 0]) != reads
+    assert not np.array_equal(shown[:, 1], blind[:, 1])
