@@ -98,7 +98,7 @@ def _evaluations(folder: Location, names: list[str], episodes: int) -> Iterator[
 
 def _run(command: list[str]) -> None:
     # In one piece, since several threads print.
-    print(f"python -m {" ".join(command)}\n", end="", flush=True)
+    print(f"python -m {' '.join(command)}\n", end="", flush=True)
     ended = subprocess.run(
         [sys.executable, "-m", *command], env=os.environ | _ONE_CORE, capture_output=True, text=True
     )

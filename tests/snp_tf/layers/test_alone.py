@@ -6,7 +6,6 @@ import pytest
 import tensorflow as tf
 
 from snp_tf.episode import Sets
-from snp_tf.episode import Sets
 from snp_tf.layers.cameras import Crop
 from snp_tf.layers.conv import Conv
 from snp_tf.layers.conv_draw import ConvDraw
