@@ -161,6 +161,8 @@ class Functions:
     def _smooth(self, inputs: Tensors) -> Tensors:
         data, proposals = _context_and_action(inputs), _draws(inputs, "proposals")
         scenes = smooth(self.model, *data, inputs["seed"], proposals)
+        # A convolution that is fused with its ReLU may turn NaN into zero.
+        scenes = rollout.Scenes(**guards.finite(scenes._asdict()))
         return self._finished(rollout.decode(self.model, scenes, inputs["query_x"]))
 
     def _latents(self, inputs: Tensors) -> Tensors:
