@@ -12,7 +12,6 @@ from snp_tf.ops.hoisting import HoistingLayer
 from snp_tf.ops.shapes import sizes
 
 # Strided convolutions to or from so few channels, such as a picture's, gain nothing from tiling.
-# Nor does a narrow kernel on a map of a single tile.
 _THIN = 16
 
 
@@ -64,6 +63,7 @@ class Conv(HoistingLayer):
         self.kernel = self.add_weight((width, width, depth_in, depth_out), initializer)
         self.bias: Any = self.add_weight((depth_out,), "zeros") if use_bias else None
         thin = stride > 1 and min(depth_in, depth_out) < _THIN
+        # A narrow kernel gains nothing from tiling a map that is a single tile.
         small = side <= tiling.NARROW and width < tiling.WIDEST_FILTER
         self._tiling = None
         if prefers_tiles() and not (thin or small) and stride < width <= tiling.WIDEST_FILTER:
