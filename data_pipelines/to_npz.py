@@ -24,7 +24,7 @@ class Options(Settings):
 
 def convert(given: dict[str, Any]) -> None:
     from data_pipelines.episodes.episode_set import open_set
-    from data_pipelines.episodes.reader import stored_episodes
+    from data_pipelines.episodes.reader import stored_episodes, trimmed
     from data_pipelines.worlds import SPLITS
 
     options = Options.pick(given)
@@ -38,21 +38,13 @@ def convert(given: dict[str, Any]) -> None:
         for split in SPLITS:
             (draft / split).mkdir()
             for index, arrays in enumerate(stored_episodes(data, split).as_numpy_iterator()):
-                np.savez_compressed(draft / split / f"{index:07}.npz", **_trimmed(arrays) | notes)
+                np.savez_compressed(draft / split / f"{index:07}.npz", **trimmed(arrays) | notes)
     print(f"{options.output} holds {data.manifest.summary()}.")
     print(f"Each file has the arrays {', '.join([*data.manifest.fields, *notes])}.")
     if data.manifest.ragged:
         print("Only the first count[t] views of step t are real, and the others are zero.")
     left_out = ["source", *(name for name in data.manifest.model if name not in notes)]
     print(f"Left out, from the manifest: {', '.join(left_out)}.")
-
-
-def _trimmed(arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    """Without the padding that only other episodes need."""
-    if "count" not in arrays:
-        return arrays
-    length, views = np.sum(arrays["count"] >= 0), arrays["count"].max()
-    return {k: a[:length, :views] if k in ("x", "y") else a[:length] for k, a in arrays.items()}
 
 
 main = Command(__doc__, [Options], convert, required=["data", "output"])

@@ -12,13 +12,13 @@ import numpy as np
 import tensorflow as tf
 
 from data_pipelines import records
-from data_pipelines.episodes.manifest import FILE_NAME, Field, Manifest, Shard
+from data_pipelines.episodes.layout import Layout
+from data_pipelines.episodes.manifest import FILE_NAME, Manifest, Shard, shard_name
 from data_pipelines.episodes.packing import Packed, check_rounding, pack
 from data_pipelines.poses import SceneFrameEstimator
 from data_pipelines.worlds import SPLITS
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import new_folder
-from snp_tf.support.frames import as_text
 from snp_tf.support.storage import naming
 
 # Training shuffles one shard at a time, in memory.
@@ -60,37 +60,34 @@ class EpisodeWriter:
         self._files: dict[str, tf.io.TFRecordWriter] = {}
         self._counts: dict[str, list[int]] = {split: [] for split in SPLITS}
         self._room = dict.fromkeys(SPLITS, 0)
-        self._fields: dict[str, Field] = {}
-        self._largest_action = np.zeros(1)
+        self._layout = Layout()
         self._rounding: dict[str, np.ndarray] = {}
         self._episodes = 0
 
-    def add(self, x: Any, y: Any, action: Any = None, split: str = "") -> None:
+    def add(self, x: Any, y: Any, action: Any = None, split: str = "", *, reward: Any = None, end: Any = None) -> None:
         """One episode: x [T][V, Dx], y [T][V, Dy] or uint8 [T][V, H, W, 3], and action [T, A].
 
         T and V may vary. `split` is "train" or "test"; by default a tenth are held out.
         In a NumPy masked array, a view whose y is masked is missing, and is left out.
+        `reward` [T] is what each step's action earned, and `end` [T] is true at a last step after
+        which nothing can follow. Give them for every episode or for none.
         """
-        self.add_packed(pack(x, y, action), split or usual_split(self._episodes))
+        self.add_packed(pack(x, y, action, reward, end), split or usual_split(self._episodes))
 
     def add_packed(self, episode: Packed, split: str) -> None:
         if split not in SPLITS:
             raise UserError(f"split must be train or test, not {split!r}.")
-        fields = {n: _widened(n, self._fields.get(n, f), f) for n, f in episode.fields.items()}
-        # A manifest refuses sizes that are past the limit.
-        Manifest(fields, (), {})
-        if split == "train":
-            if self.scene_frame:
-                self.scene_frame.add(episode.x)
-            self._largest_action = np.maximum(self._largest_action, abs(episode.action).max(0))
-        self._fields, counts = fields, self._counts[split]
+        layout = self._layout.including(episode, split)
+        if split == "train" and self.scene_frame:
+            self.scene_frame.add(episode.x)
+        self._layout, counts = layout, self._counts[split]
         if self._room[split] <= 0:
             self._closers[split].close()
-            file = _shard_file(self._folder / _name(split, len(counts)))
+            file = _shard_file(self._folder / shard_name(split, len(counts)))
             self._files[split] = self._closers[split].enter_context(file)
             self._room[split] = _SHARD_BYTES
             counts.append(0)
-        with naming(self._folder / _name(split, len(counts) - 1)):
+        with naming(self._folder / shard_name(split, len(counts) - 1)):
             self._files[split].write(record := records.assemble(episode.features))
         self._room[split] -= len(record)
         counts[-1] += 1
@@ -104,14 +101,12 @@ class EpisodeWriter:
             raise UserError("There is no training episode to write.")
         check_rounding(self._rounding)
         shards = tuple(
-            Shard(_name(split, index), split, count)
+            Shard(shard_name(split, index), split, count)
             for split, counts in self._counts.items()
             for index, count in enumerate(counts)
         )
         model = self.scene_frame.settings() if self.scene_frame else {}
-        if self._fields["y"].dtype == "uint8" and self._fields["action"].bytes:
-            model["action_sizes"] = as_text(size or 1 for size in self._largest_action)
-        return Manifest(self._fields, shards, {}, model)
+        return Manifest(self._layout.fields, shards, {}, model | self._layout.settings())
 
 
 @contextlib.contextmanager
@@ -124,16 +119,3 @@ def _shard_file(path: Path) -> Iterator[tf.io.TFRecordWriter]:
     finally:
         with naming(path):
             file.close()
-
-
-def _name(split: str, index: int) -> str:
-    return f"{split}-{index:05}.tfrecord"
-
-
-def _widened(name: str, known: Field, new: Field) -> Field:
-    """With room for the steps and views of both."""
-    varying = 2 if name in ("x", "y") else 1
-    if (known.shape[varying:], known.dtype) != (new.shape[varying:], new.dtype):
-        had, has = (list(field.shape[varying:]) for field in (known, new))
-        raise UserError(f"An episode has {name} of shape {has}, and earlier ones had {had}.")
-    return known._replace(shape=tuple(map(max, known.shape, new.shape, strict=True)))

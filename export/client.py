@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from export.transports import Grpc, Rest, Transport
-from snp_tf.inference.predictor import Arrays, Predictor
+from snp_tf.inference.predictor import OUTCOMES, Arrays, Predictor
 from snp_tf.support.errors import UserError
 
 # The max_batch_size of configs/batching.config, above which the server refuses a request.
@@ -37,7 +37,7 @@ class Client(Predictor):
         inputs = transport.signatures["step"]["inputs"]
         shapes = {"x": inputs["context_x"][2:], "y": inputs["context_y"][2:]}
         shapes["action"] = inputs.get("action", (-1, 0))[1:]
-        super().__init__(self._in_parts, shapes, "tracks" in transport.signatures)
+        super().__init__(self._in_parts, shapes, transport.signatures.keys())
 
     def _in_parts(self, name: str, inputs: Arrays) -> Arrays:
         replies = [
@@ -53,8 +53,9 @@ class Client(Predictor):
             name, inputs = self._as_rollout(inputs)
         outputs = self._send(name, inputs)
         # A batching server returns the steps and queries of the largest request that it merged.
-        for key in outputs.keys() - {"state"}:
-            outputs[key] = outputs[key][tuple(map(slice, inputs["query_x"].shape[:-1]))]
+        for key in outputs.keys() - {"state", "action"}:
+            asked = inputs["query_x"].shape[: -2 if key in OUTCOMES else -1]
+            outputs[key] = outputs[key][tuple(map(slice, asked))]
         if (files := outputs.pop("image_bytes", None)) is not None:
             pictures = np.array([Image.open(io.BytesIO(file)) for file in files.flat])
             outputs["mean"] = pictures.reshape(*files.shape, *self.shapes["y"]) / np.float32(255)

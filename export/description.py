@@ -27,7 +27,11 @@ _CONVENTIONS = {
     "length": "How many of the row's T steps are real. Its state is the one after them. Behind a "
     "batching server, which appends steps, take states from rollout and not from serving_default.",
     "query_x": "Where to predict, in the units of context_x.",
-    "action": "What leads into the step, as in the training data: one-hot in the built-in worlds.",
+    "action": "What leads into the step, as in the training data: one-hot in the built-in worlds. "
+    "From act, the one to take next.",
+    "goal_y": "The observation that act_towards steers to, in the units of context_y.",
+    "reward": "The step's expected reward, in one sampled future.",
+    "end": "The chance that the episode ends with this step.",
     "seed": "A row's result depends on that row and its seed alone.",
     "sample_count": "For tracks, a row has K seeds or states. The first so many are its samples.",
     "mean": "y at the queries in one sampled future. Pictures are in [0, 1]. A batching server may "

@@ -12,6 +12,8 @@ from snp_tf.ops.shapes import sizes
 
 Body = Callable[[Tensors], Tensors]
 
+_AS_THEY_ARE = ("start", "step", "render", "fork", "act", "act_towards")
+
 
 class Signature(NamedTuple):
     specs: dict[str, Spec]
@@ -30,7 +32,7 @@ def signatures(functions: Functions) -> dict[str, Signature]:
     offered = {
         "serving_default": (_at_full_length(bodies["rollout"]), specs["rollout"]),
         "rollout": (bodies["rollout"], specs["rollout"] | length),
-        **{name: (bodies[name], specs[name]) for name in ("start", "step", "render", "fork")},
+        **{name: (bodies[name], specs[name]) for name in _AS_THEY_ARE if name in bodies},
     }
     if "tracks" in bodies:
         offered["tracks"] = _across_samples(bodies["tracks"], specs["tracks"] | length, "seed")

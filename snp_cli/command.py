@@ -28,6 +28,8 @@ class Command:
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     # Refuses flags that do not go together, before the seconds that TensorFlow takes to load.
     check: Callable[[dict[str, Any]], object] = lambda given: None
+    # Fields of the groups that `action` sets itself, and that are no flags.
+    hidden: Sequence[str] = ()
 
     def __call__(self, arguments: Sequence[str] | None = None) -> None:
         arguments = sys.argv[1:] if arguments is None else arguments
@@ -35,7 +37,7 @@ class Command:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            given = flags.parse(arguments, self.usage, self.groups, self.presets, self.defaults)
+            given = flags.parse(arguments, self.usage, self.groups, self.presets, self.defaults, self.hidden)
             for name in self.required:
                 if not given.get(name):
                     raise UserError(f"--{name} is required. See --help.")

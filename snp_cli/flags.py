@@ -33,9 +33,11 @@ def parse(
     groups: Sequence[type[Settings]],
     presets: Mapping[str, Path],
     defaults: Mapping[str, Any],
+    hidden: Sequence[str] = (),
 ) -> dict[str, Any]:
     """The values that `arguments` give to fields of `groups`, by name. Defaults are left out."""
     known = _define(groups, defaults)
+    known.remove_flag_values(hidden)
     if {"-h", "--help"} & set(arguments):
         print(f"{usage}\n{known.module_help(__name__).split(':', 1)[1]}")
         if presets:

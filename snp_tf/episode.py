@@ -43,3 +43,13 @@ class Episode(NamedTuple):
     context: Sets
     target: Sets
     action: tf.Tensor
+
+
+class Outcome(NamedTuple):
+    """What each step brought: its reward, and 1 if the episode ended with it, else 0.
+
+    An episode that was only cut off, as by a time limit, has no end.
+    """
+
+    reward: tf.Tensor
+    end: tf.Tensor

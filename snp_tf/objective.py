@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from snp_tf.episode import Episode, Points
+from snp_tf.episode import Episode, Outcome, Points
 from snp_tf.ops.decoding import log_likelihood
+from snp_tf.ops.gradients import forward_only
 from snp_tf.ops.hoisting import hoisted
 from snp_tf.ops.shapes import merge_time, repeat_rows, sizes
 from snp_tf.process import Drives, Process
@@ -102,6 +103,22 @@ def negative_elbo(
     kl = trajectory.kl()
     terms = Terms(*(tf.reshape(term, [count, batch, length]) for term in (by_step, kl)))
     return kl_weight * tf.reduce_sum(kl) - total, terms
+
+
+def outcome_errors(model: Process, episode: Episode, truth: Outcome, seed: tf.Tensor) -> Outcome:
+    """The errors of the head for rewards and ends, as means over the steps that have any view.
+
+    A step with context has the prior's z, as when the model is used, and any other the posterior's.
+    The gradient reaches only the head, so rewards cannot make the predictions of y worse.
+    """
+    with forward_only(), hoisted(model):
+        context, target, action = model.stamped(episode)
+        noise = model.draw_noise(seeds.derive(seed, Stream.OUTCOME_NOISE), sizes(action)[1])
+        h, z, *_ = model.unroll(model.observe(context, action, target), noise, context.count == 0)
+    scenes = (merge_time(tf.stop_gradient(field)) for field in (h, z, model.times(action)))
+    errors = model.outcomes.errors(model.outcomes.read(*scenes), Outcome(*map(merge_time, truth)))
+    seen = tf.cast(merge_time(context.count + target.count) > 0, tf.float32)
+    return Outcome(*(tf.reduce_sum(seen * e) / tf.maximum(tf.reduce_sum(seen), 1) for e in errors))
 
 
 def _scored_targets(episode: Episode, passes: Passes, count: tf.Tensor | int) -> Points:

@@ -8,6 +8,7 @@ they read these declarations, most of them through the properties of `Process`.
 
     part               attribute        meaning
     encoder, decoder   takes_missing    a NaN in y is a missing value
+    encoder            z_of             a method from one y to the z of its scene, for goals
     encoder            point_cost       working memory for each number of a point, if above 1
     dynamics           timed            the action is the step's time; see `TimedDynamics`
     evidence           looks_ahead      it reads later steps, so the posterior smooths by itself
@@ -20,6 +21,7 @@ they read these declarations, most of them through the properties of `Process`.
     decoder            tracks           a method (h, z) -> the things that it follows, by name, in
                                         the shapes that `track_shapes` gives for one scene
     process            own_loss         a method that trainers minimise in place of the ELBOs
+    process            value            a method from what `outcomes` reads to the later rewards
     any                adapt            a method that starts from the data; see `Adaptive`
 """
 

@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from snp_tf.episode import Episode, Sets
+from snp_tf.layers.outcomes import Outcomes, summarise
 from snp_tf.ops import gaussians
 from snp_tf.ops.loops import scan
 from snp_tf.ops.shapes import merge_time, sizes, split_time
@@ -71,9 +72,11 @@ class Process(keras.layers.Layer):
     Attributes:
         rig_weights: how the names begin of the weights that mean nothing on other data. A run that
             starts from this model with other cameras or actions learns those afresh.
+        outcomes: the head that predicts rewards and ends, if the model has one.
     """
 
     rig_weights: tuple[str, ...] = ()
+    outcomes: Any = None
 
     def __init__(
         self,
@@ -92,6 +95,11 @@ class Process(keras.layers.Layer):
         self.latent, self.decoder = latent, decoder
         self.context_encoder, self.z_spans_episode = context_encoder, z_spans_episode
         self.action_sizes = action_sizes
+
+    def add_outcomes(self, reward_size: float, width: int = 128) -> None:
+        memory, z = self.initial_state(1)
+        features = summarise(self.dynamics.output(memory), z, tf.zeros([1, self.clock.state_size]))
+        self.outcomes = Outcomes(features.shape[1], width, reward_size)
 
     @property
     def takes_missing(self) -> bool:

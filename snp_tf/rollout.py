@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from snp_tf.episode import Sets
+from snp_tf.episode import Outcome, Sets
 from snp_tf.ops import gaussians
 from snp_tf.ops.decoding import output_shapes, predict
 from snp_tf.ops.gradients import forward_only
@@ -40,7 +40,7 @@ def rollout(
     """Predicts y at `query_x` [B, T, M, Dx], from the start of an episode.
 
     Returns a named tuple of [B, T, M, ...] tensors: `mean`, `stddev` (None for pictures), and then
-    the decoder's `extra_outputs`.
+    the decoder's `extra_outputs`. Any `reward` and `end` come last, and are [B, T].
     """
     with forward_only(), hoisted(model):
         _, scenes = advance(model, begin(model, seed), context, action)
@@ -104,7 +104,7 @@ def advance_and_decode(
 ) -> tuple[Belief, dict[str, tf.Tensor]]:
     """`advance` and `decode`, `span` steps at a time, so that large states do not pile up."""
     spans = (sizes(context.count)[1] + span - 1) // span
-    shapes = output_shapes(model.decoder)
+    shapes = _step_shapes(model, sizes(query_x)[2])
 
     def take_span(index: tf.Tensor, belief: Belief, parts: dict[str, tf.TensorArray]) -> tuple:
         first = index * span
@@ -120,9 +120,9 @@ def advance_and_decode(
     _, belief, parts = tf.while_loop(
         lambda index, *_: index < spans, take_span, (0, belief, empty), parallel_iterations=1
     )
-    batch, steps, count, _ = sizes(query_x)
+    batch, steps = sizes(query_x)[:2]
     return belief, {
-        name: swap_time(tf.reshape(parts[name].concat(), [steps, batch, count, *shape]))
+        name: swap_time(tf.reshape(parts[name].concat(), [steps, batch, *shape]))
         for name, shape in shapes.items()
     }
 
@@ -134,15 +134,29 @@ def present(model: Process, belief: Belief) -> Scenes:
 
 
 def decode(model: Process, scenes: Scenes, query_x: tf.Tensor) -> dict[str, tf.Tensor]:
-    """The decoder's outputs at `query_x` [B, T, M, Dx], by name, each [B, T, M, ...]."""
+    """The decoder's outputs at `query_x` [B, T, M, Dx], each [B, T, M, ...], and any outcomes."""
     batch, length, count, _ = sizes(query_x)
     x = merge_time(merge_time(model.stamp(query_x, scenes.times)))
     owner = tf.range(batch * length * count) // tf.maximum(count, 1)
     predicted = predict(model.decoder, scenes.h, scenes.z, x, owner)
+    if model.outcomes:
+        predicted |= outcomes(model, scenes)._asdict()
     return {
-        name: tf.reshape(predicted[name], [batch, length, count, *shape])
-        for name, shape in output_shapes(model.decoder).items()
+        name: tf.reshape(predicted[name], [batch, length, *shape])
+        for name, shape in _step_shapes(model, count).items()
     }
+
+
+def outcomes(model: Process, scenes: Scenes) -> Outcome:
+    """Each step's expected reward and chance of an end, [B, T]."""
+    predicted = model.outcomes(model.outcomes.read(*map(merge_time, scenes)))
+    return Outcome(*(split_time(field, like=scenes.z) for field in predicted))
+
+
+def _step_shapes(model: Process, queries: Any) -> dict[str, tuple]:
+    """The shapes of what `decode` gives for one scene."""
+    shapes = {name: (queries, *shape) for name, shape in output_shapes(model.decoder).items()}
+    return shapes | dict.fromkeys(Outcome._fields if model.outcomes else (), ())
 
 
 def track_shapes(model: Process) -> dict[str, tuple[int, ...]]:

@@ -34,13 +34,18 @@ class Shard(NamedTuple):
     episodes: int
 
 
+def shard_name(split: str, index: int) -> str:
+    return f"{split}-{index:05}.tfrecord"
+
+
 @dataclasses.dataclass(frozen=True)
 class Manifest:
     """What a set holds.
 
     Attributes:
         fields: x [T, V, Dx], y [T, V, ...] and action [T, A], for T steps of V views. With a field
-            count [T] the set is `ragged`, and T and V are the most that any episode has.
+            count [T] the set is `ragged`, and T and V are the most that any episode has. A set
+            that `has_outcomes` has reward [T] and end [T].
         source: how the episodes were made.
         model: the settings by which a model is to read their poses and actions.
     """
@@ -65,6 +70,9 @@ class Manifest:
             raise ValueError("x and action must be float32, and y uint8 or float32.")
         if self.ragged and self.fields["count"] != Field(x.shape[:1], "int32"):
             raise ValueError("count must be int32 [T].")
+        outcomes = {self.fields.get(name) for name in ("reward", "end")}
+        if self.has_outcomes and outcomes != {Field(x.shape[:1], "float32")}:
+            raise ValueError("reward and end must both be float32 [T].")
         if self.episode_bytes > _MOST_BYTES:
             raise UserError(
                 f"Episodes of {self.length} steps x {self.views} views are past the limit of "
@@ -81,6 +89,10 @@ class Manifest:
     @property
     def ragged(self) -> bool:
         return "count" in self.fields
+
+    @property
+    def has_outcomes(self) -> bool:
+        return self.fields.keys() >= {"reward", "end"}
 
     @property
     def episode_bytes(self) -> int:

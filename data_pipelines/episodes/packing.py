@@ -21,6 +21,7 @@ class Packed(NamedTuple):
         features: compressed arrays by name.
         fields: the shapes that would hold them padded.
         x, action: [P, Dx] for all P views, and [T, A].
+        largest_reward: by magnitude.
         rounding: for each float array [3, D]: every column's largest error in float32, its standard
             deviation, and its largest magnitude.
     """
@@ -30,13 +31,14 @@ class Packed(NamedTuple):
     x: np.ndarray
     action: np.ndarray
     rounding: dict[str, np.ndarray]
+    largest_reward: float = 0.0
 
 
 def compress(array: np.ndarray) -> bytes:
     return zlib.compress(array.tobytes(), level=1)
 
 
-def pack(x: Any, y: Any, action: Any = None) -> Packed:
+def pack(x: Any, y: Any, action: Any = None, reward: Any = None, end: Any = None) -> Packed:
     """x and y have one set of views for each step, which may be empty, and `action` is [T, A]."""
     x, y, count = _views(x, y)
     action = _numbers("action", [np.zeros((len(count), 0)) if action is None else action])
@@ -52,14 +54,15 @@ def pack(x: Any, y: Any, action: Any = None) -> Packed:
         arrays[name] = np.asarray(array)
         if array.ndim == 2:
             arrays[name], rounding[name] = _to_float32(name, arrays[name].astype(float))
-    arrays["count"] = count
+    arrays |= {"count": count} | _outcomes(reward, end, len(count))
     slots = (len(count), int(count.max()))
     fields = {
         name: Field((*slots, *a.shape[1:]) if name in ("x", "y") else a.shape, a.dtype.name)
         for name, a in arrays.items()
     }
     features = {name: compress(array) for name, array in arrays.items()}
-    return Packed(features, fields, arrays["x"], arrays["action"], rounding)
+    largest_reward = float(np.abs(arrays.get("reward", 0)).max())
+    return Packed(features, fields, arrays["x"], arrays["action"], rounding, largest_reward)
 
 
 def check_rounding(totals: dict[str, np.ndarray]) -> None:
@@ -70,6 +73,21 @@ def check_rounding(totals: dict[str, np.ndarray]) -> None:
                 f"Column {lost.argmax()} of {name} varies too little beside its size for 32-bit "
                 "numbers, in which episodes are stored. Subtract a typical value from it."
             )
+
+
+def _outcomes(reward: Any, end: Any, length: int) -> dict[str, np.ndarray]:
+    """Both as float32 [T], or neither. The one that is left out is zero."""
+    if reward is None and end is None:
+        return {}
+    outcomes = {}
+    for name, given in {"reward": reward, "end": end}.items():
+        array = np.zeros(length) if given is None else _numbers(name, [np.ma.atleast_1d(given)])
+        if array.shape != (length,) or np.ma.is_masked(array):
+            raise UserError(f"{name} must have one number for each of the {length} steps.")
+        outcomes[name] = _to_float32(name, np.asarray(array, float)[:, None])[0][:, 0]
+    if not np.isin(outcomes["end"], (0, 1)).all() or outcomes["end"][:-1].any():
+        raise UserError("end must be false at every step but the last. Split the episode there.")
+    return outcomes
 
 
 def _views(x: Any, y: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

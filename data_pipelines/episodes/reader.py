@@ -5,7 +5,7 @@ Order and splits are functions of (seed, position in the stream), so a stream re
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +15,7 @@ from data_pipelines.episodes.episode_set import EpisodeSet
 from data_pipelines.episodes.manifest import Manifest
 from data_pipelines.episodes.regimes import SplitSettings
 from data_pipelines.episodes.splitting import split_views, view_counts
-from snp_tf.episode import Episode
+from snp_tf.episode import Episode, Outcome
 
 
 class Batch(NamedTuple):
@@ -23,6 +23,14 @@ class Batch(NamedTuple):
 
     episode: Episode
     seed: tf.Tensor
+
+
+class RewardedBatch(NamedTuple):
+    """A training batch of a set with rewards and ends, which are [B, T]."""
+
+    episode: Episode
+    seed: tf.Tensor
+    outcome: Outcome
 
 
 def training_batches(
@@ -54,7 +62,8 @@ def training_batches(
     # Asking for the next path early lets its shard be generated while this one is trained on.
     stream = visits.prefetch(1).flat_map(read)
     batches = stream.enumerate(start).batch(batch_size, drop_remainder=True).shard(*share)
-    return _split_episodes(batches, data.manifest, split, seed).prefetch(4)
+    rewarded = data.manifest.has_outcomes
+    return _split_episodes(batches, data.manifest, split, seed, rewarded).prefetch(4)
 
 
 def held_out_batches(
@@ -68,6 +77,14 @@ def held_out_batches(
 def stored_episodes(data: EpisodeSet, split: str) -> tf.data.Dataset:
     """The arrays of one split's episodes, once and in order."""
     return _records(data, split).map(lambda record: records.decode(record, data.manifest.fields))
+
+
+def trimmed(arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """A stored episode without the padding that only other episodes need."""
+    if "count" not in arrays:
+        return arrays
+    length, views = np.sum(arrays["count"] >= 0), arrays["count"].max()
+    return {k: a[:length, :views] if k in ("x", "y") else a[:length] for k, a in arrays.items()}
 
 
 def mean_y(data: EpisodeSet, count: int = -1) -> np.ndarray:
@@ -94,18 +111,19 @@ def sample_points(
 
 
 def _split_episodes(
-    batches: tf.data.Dataset, manifest: Manifest, split: SplitSettings, seed: int
+    batches: tf.data.Dataset, manifest: Manifest, split: SplitSettings, seed: int, rewarded: bool = False
 ) -> tf.data.Dataset:
     """Batches of (position in the stream, record) -> `Batch`es."""
     split.check_views(manifest.views, manifest.ragged)
-    fields = {
-        name: manifest.fields[name] for name in ["x", "y", "action"] + ["count"] * manifest.ragged
-    }
+    names = ["x", "y", "action", *["count"] * manifest.ragged, *Outcome._fields * rewarded]
+    fields = {name: manifest.fields[name] for name in names}
 
-    def prepare(positions: tf.Tensor, stored: tf.Tensor) -> Batch:
+    def prepare(positions: tf.Tensor, stored: tf.Tensor) -> Batch | RewardedBatch:
         positions = tf.cast(positions, tf.int32)
         seeds = tf.stack([seed + tf.zeros_like(positions), positions], 1)
-        return Batch(split_views(records.decode(stored, fields), split, seeds), seeds)
+        arrays = records.decode(stored, fields)
+        batch = Batch(split_views(arrays, split, seeds), seeds)
+        return RewardedBatch(*batch, Outcome(arrays["reward"], arrays["end"])) if rewarded else batch
 
     return batches.map(prepare, num_parallel_calls=tf.data.AUTOTUNE)
 

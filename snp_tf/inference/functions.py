@@ -9,11 +9,11 @@ import tensorflow as tf
 
 from snp_tf import rollout
 from snp_tf.episode import Episode, Sets
-from snp_tf.inference import guards, scoring, viewpoints
+from snp_tf.inference import guards, planning, scoring, viewpoints
 from snp_tf.inference.guards import Axes, Spec, Tensors
 from snp_tf.inference.smoothing import smooth
 from snp_tf.inference.states import States
-from snp_tf.models.configs import Config
+from snp_tf.models.configs import AgentConfig, Config
 from snp_tf.ops import gaussians
 from snp_tf.ops.decoding import output_shapes
 from snp_tf.ops.gradients import forward_only
@@ -26,6 +26,7 @@ _STATE_BUDGET = 2**26
 _MOST_DRAWS = 2**16
 # These hold every step's state at once. A rollout holds a span of steps at a time.
 _WHOLE_EPISODE = {"smooth", "latents", "log_likelihood", "tracks", "tracks_png"}
+_PLANS = {"act", "act_towards"}
 
 
 class Functions:
@@ -73,6 +74,11 @@ class Functions:
         if rollout.track_shapes(model):
             table["tracks"] = self._tracks, history
             table["current_tracks"] = self._current_tracks, state
+        if isinstance(config, AgentConfig) and config.action_space and model.outcomes:
+            table["act"] = functools.partial(self._act, config), state
+            if hasattr(model.encoder, "z_of"):
+                goal = {"goal_y": self._y_spec(("B",))}
+                table["act_towards"] = table["act"][0], state | goal
         self.specs = {name: specs for name, (_, specs) in table.items()}
         self.bodies = {name: self._traced(body) for name, (body, _) in table.items()}
 
@@ -81,6 +87,9 @@ class Functions:
     ) -> Any:
         """A `tf.function` of the inputs by name, within the limits of the function `name`."""
         limits = self.limits | ({"B x T": self._steps_at_once} if name in _WHOLE_EPISODE else {})
+        if name in _PLANS and isinstance(config := self.config, AgentConfig):
+            imagined = config.candidates * config.horizon
+            limits["B"] = min(limits["B"], max(1, self._steps_at_once // imagined))
         if "sample_count" in specs:
             # Each of a row's K samples runs as a row of its own.
             limits = {key.replace("B", "K x B"): most for key, most in limits.items()}
@@ -101,13 +110,15 @@ class Functions:
         x_shape = self.config.data_shapes["x"]
         return Spec((*axes, *x_shape), tf.float32, rules=viewpoints.rules_for(self.config))
 
-    def _set_specs(self, role: str, steps: Axes, slots: str) -> dict[str, Spec]:
-        y_axes = (*steps, slots, *self.config.data_shapes["y"])
+    def _y_spec(self, axes: Axes) -> Spec:
         y_type = tf.uint8 if self.pictures else tf.float32
+        return Spec((*axes, *self.config.data_shapes["y"]), y_type, self.model.takes_missing)
+
+    def _set_specs(self, role: str, steps: Axes, slots: str) -> dict[str, Spec]:
         return {
             f"{role}_count": Spec(steps, tf.int32),
             f"{role}_x": self._x_spec((*steps, slots)),
-            f"{role}_y": Spec(y_axes, y_type, self.model.takes_missing),
+            f"{role}_y": self._y_spec((*steps, slots)),
         }
 
     def _step_specs(self, steps: Axes) -> dict[str, Spec]:
@@ -154,6 +165,14 @@ class Functions:
 
         belief = tf.cond(tf.reduce_any(fresh), after_an_empty_step, lambda: belief)
         return rollout.present(self.model, belief)
+
+    def _act(self, config: AgentConfig, inputs: Tensors) -> Tensors:
+        if "goal_y" in inputs:
+            score = planning.nearness(self.model, inputs["goal_y"])
+        else:
+            score = planning.expected_return(self.model, config.discount)
+        belief = self.states.unpack(inputs["state"])
+        return {"action": planning.plan(config, self.model, belief, score)}
 
     def _fork(self, inputs: Tensors) -> Tensors:
         return self._packed(self.states.unpack(inputs["state"])._replace(seed=inputs["seed"]))

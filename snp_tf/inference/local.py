@@ -34,8 +34,8 @@ class LocalPredictor(Predictor):
     """
 
     def __init__(self, config: Config, model: Process) -> None:
-        super().__init__(self._run, config.data_shapes, bool(track_shapes(model)))
         self.config, self._model, self._functions = config, model, Functions(config, model)
+        super().__init__(self._run, config.data_shapes, self._functions.specs.keys())
         self._traced: dict[str, tf.types.experimental.ConcreteFunction] = {}
         self._tracing = threading.Lock()
 

@@ -1,6 +1,6 @@
 """A model's functions over NumPy arrays and ragged lists, wherever the model runs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +9,9 @@ from snp_tf.inference import arrays
 from snp_tf.support.errors import UserError
 
 Arrays = dict[str, np.ndarray]
+
+# The outputs that have no axis of queries.
+OUTCOMES = {"reward", "end"}
 
 
 class _Fields(NamedTuple):
@@ -22,6 +25,7 @@ class Prediction(_Fields):
 
     It unpacks as (mean, stddev, state). Pictures are in [0, 1] and have no `stddev`, and only a
     rollout has a `state`. A decoder's extra outputs, such as `quantiles`, are further attributes.
+    So are each step's `reward` and its chance to `end` the episode, if the model learned those.
     """
 
     def __new__(
@@ -75,17 +79,17 @@ class Predictor:
     Args:
         call: runs the signature of a name.
         shapes: of one "x", one "y" and one "action".
-        has_tracks: whether the model reports its parts.
+        offered: the names of the model's signatures.
     """
 
     def __init__(
         self,
         call: Callable[[str, Arrays], Arrays],
         shapes: Mapping[str, tuple[int, ...]],
-        has_tracks: bool = False,
+        offered: Collection[str] = (),
     ) -> None:
-        self._call, self.shapes, self.has_tracks = call, shapes, has_tracks
-        self.pictures = len(shapes["y"]) > 1
+        self._call, self.shapes, self._offered = call, shapes, offered
+        self.pictures, self.has_tracks = len(shapes["y"]) > 1, "tracks" in offered
 
     def rollout(
         self,
@@ -145,6 +149,23 @@ class Predictor:
         """The parts at the state's last step, [B, parts, ...]."""
         state, samples = _as_rows(state)
         return self._tracks("current_tracks", {"state": state}, samples)
+
+    def act(self, state: Any, goal: Any = None) -> np.ndarray:
+        """The next action that planning finds best, [B, A]. A discrete one is one-hot.
+
+        It seeks reward, or else nearness to each stream's `goal`, an observation [B, ...].
+        """
+        name = "act" if goal is None else "act_towards"
+        if "act" not in self._offered:
+            raise UserError("This model cannot act: its episodes had no actions or no rewards.")
+        if name not in self._offered:
+            raise UserError("This model cannot plan for a goal. Those of trainers.control can.")
+        state, samples = _as_rows(state)
+        inputs = {"state": state}
+        if goal is not None:
+            goal = arrays.numbers("goal", goal, np.uint8 if self.pictures else np.float32)
+            inputs |= arrays.repeated({"goal_y": np.atleast_1d(goal)}, samples)
+        return arrays.by_sample(self._call(name, inputs)["action"], samples)
 
     def fork(self, state: Any, seed: Any = None, *, samples: int | None = None) -> np.ndarray:
         """The same past and present, with another future."""
@@ -224,7 +245,7 @@ class Predictor:
         sizes = arrays.repeated({"sizes": queries.sizes}, samples)["sizes"]
         # If every set of queries is empty, one slot was sent all the same.
         asked = (*[slice(None)] * sizes.ndim, slice(sizes.max()))
-        for key in outputs.keys() - {"state"}:
+        for key in outputs.keys() - {"state", *OUTCOMES}:
             outputs[key] = arrays.without_padding(outputs[key][asked], sizes)
         return Prediction(**{key: arrays.by_sample(rows, samples) for key, rows in outputs.items()})
 
@@ -256,6 +277,11 @@ class Session:
         """The parts at the latest step, [parts, ...], or [K, parts, ...] with samples."""
         outputs = self._predictor.current_tracks(self.state).outputs
         return Tracks(self._unbatched(outputs), has_samples=np.ndim(self.state) == 3)
+
+    def act(self, goal: Any = None) -> np.ndarray:
+        """The action [A] to take next, for the most reward or towards the observation `goal`."""
+        action = self._predictor.act(self.state, None if goal is None else [goal])
+        return self._unbatched({"action": action})["action"]
 
     def fork(self, seed: Any = None, *, samples: int | None = None) -> Session:
         """A stream with the same past and another future. This one is left as it is."""

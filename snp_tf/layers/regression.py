@@ -24,18 +24,22 @@ class TwoLSTMs(keras.layers.Layer):
 
     v_t = LSTM(z_{t-1} + s_t; v_{t-1})
     r_t = d_t + LSTM(r_{t-1} + d_t)
+
+    A linear map of any action is added to s and d.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, action_size: int = 0) -> None:
         super().__init__()
         self.latent, self.deterministic = LSTM(width, width), LSTM(width, width)
+        self.action = Dense(action_size, 2 * width, gain=0.25) if action_size else None
 
     def initial_state(self, batch: tf.Tensor | int) -> Memory:
         blank = self.latent.initial_state(batch)
         return Memory(blank, blank, blank.hidden)
 
     def drive(self, context: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
-        return average(context, paths=2)
+        means = average(context, paths=2)
+        return means + self.action(action) if self.action else means
 
     def step(self, drive: tf.Tensor, z: tf.Tensor, memory: Memory) -> Memory:
         s, d = tf.split(drive, 2, -1)

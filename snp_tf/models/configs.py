@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from snp_tf.support.actions import ActionSpace
 from snp_tf.support.errors import UserError
 from snp_tf.support.frames import AXES, as_numbers, viewpoint_map
 from snp_tf.support.settings import Settings, setting
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 DEEPEST, MOST_STEPS = 1024, 32
 
 Shapes = dict[str, tuple[int, ...]]
+
+PLANNING = ("horizon", "candidates", "iterations", "discount")
 
 # For each camera: the numbers in a viewpoint, and the fields that calibrate it.
 CAMERAS: dict[str, tuple[int, set[str]]] = {
@@ -84,13 +87,64 @@ class Config(Settings):
 
 
 @dataclasses.dataclass(frozen=True)
-class SceneConfig(Config):
+class AgentConfig(Config):
+    """What the models share that take actions, and can predict rewards and plan with them."""
+
+    action_size: int = setting(0, "Numbers in an action; 0 for a world without.", 0, 256)
+    action_sizes: str = setting("", "What actions are divided by. The data sets it.")
+    reward_size: str = setting("", "The largest reward. Data with rewards sets it.")
+    action_space: str = setting(
+        "", "For plans: one_hot, or all lowest and all highest values. Data with rewards sets it."
+    )
+    horizon: int = setting(6, "Steps in a plan.", 1, 100)
+    candidates: int = setting(64, "Plans that are imagined at once.", 1, 4096)
+    iterations: int = setting(3, "Rounds in which the plans are refined.", 1, 16)
+    discount: float = setting(0.97, "What a reward is worth if it comes one step later.", 0, 0.999)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.action_sizes:
+            as_numbers("action_sizes", self.action_sizes, self.action_size)
+        if self.reward_size and as_numbers("reward_size", self.reward_size, 1) <= 0:
+            raise UserError(f"reward_size must be above 0, not {self.reward_size}.")
+        if self.action_space:
+            ActionSpace.from_text(self.action_space, self.action_size)
+
+    @property
+    def actions(self) -> ActionSpace:
+        return ActionSpace.from_text(self.action_space, self.action_size)
+
+    @property
+    def action_divisors(self) -> Any:
+        if not self.action_sizes:
+            return 1.0
+        return as_numbers("action_sizes", self.action_sizes, self.action_size)
+
+    @property
+    def used_fields(self) -> set[str]:
+        return super().used_fields - (set() if self.reward_size else {"action_space", *PLANNING})
+
+    def handed_on(self, shapes: Shapes) -> dict[str, Any]:
+        fields = super().handed_on(shapes)
+        del fields["reward_size"], fields["action_space"]
+        if shapes["action"] != self.data_shapes["action"]:
+            del fields["action_sizes"]
+        return fields
+
+    def with_outcomes(self, model: Process) -> Process:
+        """`build` passes its model through this, which adds a head if the data has rewards."""
+        if self.reward_size:
+            model.add_outcomes(float(self.reward_size))
+        return model
+
+
+@dataclasses.dataclass(frozen=True)
+class SceneConfig(AgentConfig):
     """What the models of pictures share. `trainers.tgqn` offers them. Defaults are the paper's."""
 
     model: str = setting("tgqn", "Which model to build.", choices=["tgqn", "gqn"])
     image_size: int = setting(64, "Side of a view in pixels, a multiple of 4.", 8, 512)
     viewpoint_size: int = setting(2, "Numbers in a viewpoint.", 1, 256)
-    action_size: int = setting(0, "Numbers in an action; 0 for a world without.", 0, 256)
     tower_depth: int = setting(256, "Channels of the Tower and of a set's code.", 2, DEEPEST)
     draw_depth: int = setting(128, "Channels of the prior and posterior ConvLSTMs.", 1, DEEPEST)
     draw_steps: int = setting(6, "DRAW steps in each time step.", 1, MOST_STEPS)
@@ -109,7 +163,6 @@ class SceneConfig(Config):
         "opencv", "Of a pinhole's pose. Imported data sets it.", choices=AXES
     )
     scene_frame: str = setting("", "The scene's origin, scale and rotation. Imported data sets it.")
-    action_sizes: str = setting("", "What actions are divided by. Imported data sets it.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -117,8 +170,6 @@ class SceneConfig(Config):
             raise UserError("scene_frame and camera_axes are for viewpoints of 16 numbers.")
         if self.scene_frame:
             as_numbers("scene_frame", self.scene_frame, 13)
-        if self.action_sizes:
-            as_numbers("action_sizes", self.action_sizes, self.action_size)
         if self.image_size % 4:
             raise UserError(f"image_size must be a multiple of 4, not {self.image_size}.")
         if self.kernel_size % 2 == 0:
@@ -169,8 +220,6 @@ class SceneConfig(Config):
         fields = super().handed_on(shapes)
         if shapes["x"] != self.data_shapes["x"]:
             del fields["camera_axes"], fields["scene_frame"]
-        if shapes["action"] != self.data_shapes["action"]:
-            del fields["action_sizes"]
         return fields
 
     def check_conventions(self, stated: Mapping[str, Any]) -> None:

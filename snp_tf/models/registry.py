@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from snp_tf.models.configs import Config
+from snp_tf.models.control.config import ControlConfig
 from snp_tf.models.kalman.config import KalmanConfig
 from snp_tf.models.map.config import MapConfig
 from snp_tf.models.objects.config import ObjectsConfig
@@ -23,6 +24,7 @@ CONFIGS: list[type[Config]] = [
     RegressionConfig,
     KalmanConfig,
     SeasonalConfig,
+    ControlConfig,
 ]
 
 # The fields whose `choices` say which config a set of values belongs to.

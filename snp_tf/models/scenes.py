@@ -11,7 +11,6 @@ from snp_tf.layers.pixels import Pixels
 from snp_tf.models.configs import CameraConfig, SceneConfig
 from snp_tf.parts import Decoder, Encoder
 from snp_tf.process import Process
-from snp_tf.support.frames import as_numbers
 
 
 def pixels(config: SceneConfig) -> Pixels:
@@ -27,13 +26,6 @@ def draw_sizes(config: SceneConfig) -> dict[str, Any]:
         "width": config.kernel_size,
         "posterior_offset": config.posterior_offset,
     }
-
-
-def action_sizes(config: SceneConfig) -> Any:
-    """What each number of an action is divided by."""
-    if not config.action_sizes:
-        return 1.0
-    return as_numbers("action_sizes", config.action_sizes, config.action_size)
 
 
 def ring(config: CameraConfig, reach: float, height: float) -> Ring:
@@ -64,5 +56,5 @@ def gqn(
         StaticConvDraw(side, depth, **draw_sizes(config)),
         make_decoder(clock.code_size),
         z_spans_episode=True,
-        action_sizes=action_sizes(config),
+        action_sizes=config.action_divisors,
     )

@@ -22,10 +22,13 @@ class Stream(enum.IntEnum):
     REGIME = -10
     ONE_SIDED = -11
     LONE_VIEW = -12
+    OUTCOME_NOISE = -13
     # The nth draw of a model's own loss is from OWN_LOSS - n.
     OWN_LOSS = -100
     # Evaluation's sample k, and smoothing's proposal k, draws from SAMPLES - k.
     SAMPLES = -1000
+    # The plan that follows step t draws from PLANNER - t.
+    PLANNER = -(2**32)
 
 
 def derive(seed: tf.Tensor, stream: tf.Tensor | int) -> tf.Tensor:

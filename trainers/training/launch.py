@@ -2,9 +2,6 @@
 
 import contextlib
 import dataclasses
-import signal
-import sys
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,7 +17,7 @@ from snp_tf.support.errors import UserError
 from snp_tf.support.files import remove_drafts
 from snp_tf.support.locks import exclusive
 from snp_tf.support.settings import describe_changes
-from trainers.training import loop, schedules
+from trainers.training import loop, schedules, signals
 from trainers.training.checkpointer import Checkpointer
 from trainers.training.cluster import Cluster
 from trainers.training.learner import Learner
@@ -41,6 +38,8 @@ def launch(family: type[Config], given: dict[str, Any], defaults: dict[str, Any]
         learner = Learner(plan.config.build, plan.settings, cluster.strategy)
         if hasattr(learner.model, "own_loss") and not plan.settings.elbo:
             _refuse_flags_of_the_elbo(plan.config, given)
+        if plan.data.manifest.has_outcomes and not learner.model.outcomes:
+            print(f"The data has rewards, which this model ({plan.config.title}) does not predict.")
         is_fresh = not plan.settings.start_from
         if plan.settings.start_from and not run.checkpoints.any_saved():
             is_fresh = _start_from(Run.named(plan.settings.start_from), plan.config, learner.model)
@@ -48,9 +47,7 @@ def launch(family: type[Config], given: dict[str, Any], defaults: dict[str, Any]
             held.enter_context(exclusive(run.folder, f"Another trainer is using {run.folder}."))
         stop = _train(run, plan, learner, cluster, placement.profiled_steps, is_fresh)
     if stop:
-        name, step = signal.Signals(stop).name, learner.progress.step
-        print(f"Stopped by {name}, and saved at step {step}. Run it again to resume.")
-        sys.exit(128 + stop)
+        signals.exit_after(stop, learner.progress.step)
 
 
 def _refuse_flags_of_the_elbo(config: Config, given: dict[str, Any]) -> None:
@@ -67,7 +64,7 @@ def _start_from(source: Run, config: Config, model: Process) -> bool:
     trained, _ = source.read_settings()
     shapes = {name: weight.shape for name, weight in named_weights(trained.build()).items()}
     misfits = tuple(n for n, w in named_weights(model).items() if shapes.get(n) != w.shape)
-    if not all(name.startswith(model.rig_weights) for name in misfits):
+    if not all(name.startswith((*model.rig_weights, "outcomes.")) for name in misfits):
         sizes = {n: v for n, v in vars(trained).items() if isinstance(v, int) or n == "model"}
         changes = describe_changes(sizes, vars(config)) or "other settings"
         raise UserError(
@@ -75,7 +72,7 @@ def _start_from(source: Run, config: Config, model: Process) -> bool:
         )
     if is_new := bool(model.rig_weights) and trained.rig != config.rig:
         print("The rig is new, so the background and the effect of actions are learned afresh.")
-    source.load_weights(model, leave_out=model.rig_weights if is_new else misfits)
+    source.load_weights(model, leave_out=(*model.rig_weights * is_new, *misfits, "outcomes."))
     return is_new
 
 
@@ -148,7 +145,7 @@ def _loop_until_signal(
         agreed = int(cluster.gather(max(received)).max())
         return agreed != 0
 
-    with _deferred_signals() as received:
+    with signals.deferred() as received:
         loop.train(
             learner,
             batches,
@@ -159,27 +156,6 @@ def _loop_until_signal(
         if checkpointer:
             checkpointer.save()
     return agreed
-
-
-@contextlib.contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Yields 0, and then any signals that ask to stop. A second Ctrl-C stops at once."""
-    received = [0]
-
-    def note(number: int, _: object) -> None:
-        if number == signal.SIGINT and number in received:
-            raise KeyboardInterrupt
-        received.append(number)
-
-    # Python lets only the main thread handle signals.
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    stopping = [signal.SIGINT, signal.SIGTERM] if in_main_thread else []
-    before = {number: signal.signal(number, note) for number in stopping}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _batches(plan: Plan, learner: Learner, cluster: Cluster) -> Iterator[list[reader.Batch]]:

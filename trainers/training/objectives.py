@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import tensorflow as tf
 
-from data_pipelines.episodes.reader import Batch
+from data_pipelines.episodes.reader import Batch, RewardedBatch
 from snp_tf import objective
 from snp_tf.episode import Sets
 from snp_tf.ops.shapes import sizes
@@ -49,7 +49,28 @@ class Loss:
 
 
 def usual_objective(model: Process) -> Objective:
-    return OwnLoss() if hasattr(model, "own_loss") else NegativeElbo()
+    of_y = OwnLoss() if hasattr(model, "own_loss") else NegativeElbo()
+    return WithOutcomes(of_y) if model.outcomes else of_y
+
+
+class WithOutcomes:
+    """Adds the errors of the predicted rewards and ends to another objective."""
+
+    def __init__(self, other: Objective) -> None:
+        self._other, self.schedule = other, other.schedule
+        self.worth_compiling = getattr(other, "worth_compiling", lambda _: False)
+
+    def sums(
+        self, model: Process, part: RewardedBatch, settings: TrainingSettings, scheduled: Scheduled
+    ) -> dict[str, tf.Tensor]:
+        sums = self._other.sums(model, part, settings, scheduled)
+        errors = objective.outcome_errors(model, part.episode, part.outcome, part.seed)
+        reward, end = (part.seed.shape[0] / settings.batch_size * error for error in errors)
+        return sums | {"loss": sums["loss"] + reward + end, "reward_error": reward, "end_error": end}
+
+    def metrics(self, totals: Mapping[str, float], scheduled: Scheduled) -> dict[str, float]:
+        errors = {name: totals[name] for name in ("reward_error", "end_error")}
+        return self._other.metrics(totals, scheduled) | errors
 
 
 class OwnLoss:
@@ -68,7 +89,7 @@ class OwnLoss:
     ) -> dict[str, tf.Tensor]:
         if "kl_weight" in scheduled:
             return NegativeElbo().sums(model, part, settings, scheduled)
-        terms = model.own_loss(*part, warming_up=scheduled["phase"] == "warm_up")
+        terms = model.own_loss(part.episode, part.seed, warming_up=scheduled["phase"] == "warm_up")
         share = part.seed.shape[0] / settings.batch_size
         return {name: share * term for name, term in terms.items()}
 

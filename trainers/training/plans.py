@@ -91,6 +91,8 @@ def make_plan(
             f"which has {changes}."
         )
     check_data(config, data)
+    if getattr(config, "reward_size", "") and not manifest.has_outcomes:
+        raise UserError(f"The model predicts rewards, and the data in {data.folder} has none.")
     if not manifest.count("train"):
         raise UserError(f"The data in {data.folder} has no training episodes.")
     split.check_views(manifest.views, manifest.ragged)

@@ -41,4 +41,4 @@ class MapConfig(CameraConfig):
     def build(self) -> Process:
         from snp_tf.models.map.model import build
 
-        return build(self)
+        return self.with_outcomes(build(self))

@@ -27,7 +27,7 @@ def build(config: MapConfig) -> Process:
         sums.this_step,
         ConvDraw(side, code_and_action, code_and_action, h_depth, **scenes.draw_sizes(config)),
         _renderer(config, 0, h_depth),
-        action_sizes=scenes.action_sizes(config),
+        action_sizes=config.action_divisors,
     )
 
 

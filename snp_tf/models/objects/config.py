@@ -44,4 +44,4 @@ class ObjectsConfig(SceneConfig):
     def build(self) -> Process:
         from snp_tf.models.objects.model import build
 
-        return build(self)
+        return self.with_outcomes(build(self))

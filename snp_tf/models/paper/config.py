@@ -45,4 +45,4 @@ class PaperConfig(SceneConfig):
     def build(self) -> Process:
         from snp_tf.models.paper.model import build
 
-        return build(self)
+        return self.with_outcomes(build(self))

@@ -31,7 +31,7 @@ def build(config: PaperConfig) -> Process:
         BackwardEvidence(side, code_and_action, config.evidence_depth, width),
         ConvDraw(side, code_and_action, evidence_and_action, h_depth, **scenes.draw_sizes(config)),
         _renderer(config, 0, h_depth),
-        action_sizes=scenes.action_sizes(config),
+        action_sizes=config.action_divisors,
     )
 
 

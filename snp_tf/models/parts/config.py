@@ -50,4 +50,4 @@ class PartsConfig(CameraConfig):
     def build(self) -> Process:
         from snp_tf.models.parts.model import build
 
-        return build(self)
+        return self.with_outcomes(build(self))

@@ -57,7 +57,7 @@ def build(config: PartsConfig) -> Process:
         SceneDecoder(
             layout, rig, background, renderer, recolouring, Pixels(0.0, config.pixel_variance), size
         ),
-        action_sizes=scenes.action_sizes(config),
+        action_sizes=config.action_divisors,
     )
 
 

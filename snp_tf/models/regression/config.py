@@ -4,8 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from snp_tf.models.configs import DEEPEST, Shapes, VectorConfig
-from snp_tf.support.errors import UserError
+from snp_tf.models.configs import DEEPEST, AgentConfig, Shapes, VectorConfig
 from snp_tf.support.settings import setting
 
 if TYPE_CHECKING:
@@ -13,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @dataclasses.dataclass(frozen=True)
-class RegressionConfig(VectorConfig):
+class RegressionConfig(AgentConfig, VectorConfig):
     """The Sequential Neural Process for vectors, or the NP that it is compared with."""
 
     model: str = setting("snp", "Which model to build.", choices=["snp", "np"])
@@ -30,17 +29,16 @@ class RegressionConfig(VectorConfig):
         """Whether z depends on the last z. The baseline, NP, draws each z afresh."""
         return self.model == "snp"
 
+    @property
+    def data_shapes(self) -> Shapes:
+        return super().data_shapes | {"action": (self.action_size,)}
+
     @classmethod
     def sizes_for(cls, shapes: Shapes, length: int) -> dict[str, Any]:
         sizes = super().sizes_for(shapes, length)
-        if shapes["action"] != (0,):
-            raise UserError(
-                "The data has actions, and the snp and np models take none. If the action is the "
-                "step's time, use --model=kalman."
-            )
-        return sizes | {"time_span": length}
+        return sizes | {"time_span": length, "action_size": shapes["action"][0]}
 
     def build(self) -> Process:
         from snp_tf.models.regression.model import build
 
-        return build(self)
+        return self.with_outcomes(build(self))

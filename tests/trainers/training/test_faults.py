@@ -26,7 +26,7 @@ from snp_tf.support.errors import UserError
 from snp_tf.support.storage import LOCK, Location
 from tests.helpers import assert_close, assert_refused, logged, snapshot
 from trainers import snp
-from trainers.training import launch
+from trainers.training import signals
 from trainers.training.learner import Learner
 
 pytestmark = pytest.mark.slow
@@ -90,7 +90,7 @@ def test_signals_save_and_a_second_trainer_is_refused(unbroken, tmp_path):
 
 def test_the_first_ctrl_c_waits_and_the_second_does_not():
     before = signal.getsignal(signal.SIGINT)
-    with pytest.raises(KeyboardInterrupt), launch._deferred_signals() as received:
+    with pytest.raises(KeyboardInterrupt), signals.deferred() as received:
         for _ in range(2):
             signal.raise_signal(signal.SIGINT)
     assert received == [0, signal.SIGINT]

@@ -1,0 +1,64 @@
+"""Turn a code back into an observation. They are for people to look at, and no plan uses them."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+from snp_tf.layers.conv import light_views_per_chunk
+from snp_tf.layers.dense import Dense, Hidden
+from snp_tf.layers.pixels import DEFAULT_PIXELS
+from snp_tf.layers.set_mlp import POINTS_PER_CHUNK
+from snp_tf.layers.standardiser import Standardiser
+from snp_tf.models.control.config import PATCH
+
+_PATCH_DEPTH = 24
+# In standard deviations of y. All real uncertainty is in z.
+_SHARPNESS = 0.01
+
+
+class VectorDecoder(keras.layers.Layer):
+    """The inverse of `VectorCodes`."""
+
+    chunk_size = POINTS_PER_CHUNK
+
+    def __init__(self, units: Standardiser, size: int) -> None:
+        super().__init__()
+        self._units, self.y_shape = units, (size,)
+
+    def fit(self, y: np.ndarray) -> None:
+        """Its units are the encoder's."""
+
+    def decode(
+        self, h: tf.Tensor, z: tf.Tensor, x: tf.Tensor, owner: tf.Tensor
+    ) -> tfp.distributions.Distribution:
+        standard = tfp.distributions.Normal(tf.gather(z, owner), _SHARPNESS)
+        return tfp.distributions.Independent(self._units.restored(standard), 1)
+
+
+class PictureDecoder(keras.layers.Layer):
+    """The mean picture, plus patches that one network draws from a vector for each."""
+
+    def __init__(self, z_size: int, side: int, width: int) -> None:
+        super().__init__()
+        self.y_shape, self.chunk_size = (side, side, 3), light_views_per_chunk(side)
+        self.scene = Hidden(z_size, width, 2)
+        self.places = Dense(width, (side // PATCH) ** 2 * _PATCH_DEPTH, gain=1)
+        self.patch, self.last = Hidden(_PATCH_DEPTH, 64, 1), Dense(64, 3 * PATCH**2, gain=1e-3)
+        self.background = self.add_weight(self.y_shape, "zeros", trainable=False)
+        self.built = True
+
+    def fit(self, y: np.ndarray) -> None:
+        self.background.assign(np.median(y, 0))
+
+    def draw(self, z: tf.Tensor) -> tf.Tensor:
+        """[P, D] -> [P, H, W, 3]."""
+        places = tf.reshape(self.places(self.scene(z)), [-1, _PATCH_DEPTH])
+        across = self.y_shape[0] // PATCH
+        patches = tf.reshape(self.last(self.patch(places)), [-1, across, across, 3 * PATCH**2])
+        return self.background + tf.nn.depth_to_space(patches, PATCH)
+
+    def decode(
+        self, h: tf.Tensor, z: tf.Tensor, x: tf.Tensor, owner: tf.Tensor
+    ) -> tfp.distributions.Distribution:
+        return DEFAULT_PIXELS.around(tf.gather(self.draw(z), owner))

@@ -1,0 +1,110 @@
+"""The control model's loss, on short stretches of stored codes."""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from snp_tf.episode import Outcome
+from snp_tf.inference.planning import as_actions
+from snp_tf.models.control.model import Control
+from snp_tf.models.control.transition import Memory
+from snp_tf.ops.shapes import repeat_rows
+from snp_tf.process import Drives, State
+from snp_tf.support.actions import ActionSpace
+from snp_tf.support.seeds import Draws
+
+import os
+_ACTIONS_TRIED = int(os.environ.get("K", 6))
+TOP = int(os.environ.get("TOP", 1))
+WR = float(os.environ.get("WR", 2))
+
+
+class Stretches(NamedTuple):
+    """B stretches of 2 + H steps. Two give the state, and the model imagines the other H.
+
+    Attributes:
+        z, action, outcome: [B, 2 + H, ...]. An episode's first step stands in for the one before.
+        real: [B, H], 1 until the episode is over.
+        pictures, their_z: a few uint8 pictures and their codes, or None for vectors.
+        seed: int32 [2].
+    """
+
+    z: Any
+    action: Any
+    outcome: Outcome
+    real: Any
+    pictures: Any
+    their_z: Any
+    seed: Any
+
+
+def losses(model: Control, space: ActionSpace, batch: Stretches) -> dict[str, tf.Tensor]:
+    """The "loss" and its terms."""
+    z, action = tf.unstack(batch.z, axis=1), tf.unstack(batch.action / model.action_sizes, axis=1)
+    start, real = _state(z[0], z[1], action[1]), batch.real
+    states, priors = [start], []
+    for now in action[2:]:
+        state, prior = _imagine(model, states[-1], now)
+        states, priors = [*states, state], [*priors, prior]
+
+    # Errors grow along a rollout, and the near future matters most.
+    weights = real / tf.range(1.0, len(priors) + 1)
+    misses = tf.stack([state.z for state in states[1:]], 1) - batch.z[:, 2:]
+    sizes = tf.reduce_mean(tf.square(misses / model.dynamics.pace), -1)
+    terms = {"transition": _mean(tf.sqrt(sizes + 1e-3), weights)}
+    log_variance = tf.split(priors[0], 2, -1)[1]
+    surprise = tf.stop_gradient(tf.square(misses[:, 0])) * tf.exp(-log_variance) + log_variance
+    terms["spread"] = 0.5 * tf.reduce_mean(surprise - 2 * tf.math.log(model.dynamics.pace))
+
+    # The head sees the real next step, and every imagined one.
+    scored = [_state(z[1], z[2], action[2]), *states[1:]]
+    truth = Outcome(*(_first_twice(field[:, 2:]) for field in batch.outcome))
+    errors = model.outcomes.errors(tf.concat([_present(model, s) for s in scored], 0), truth)
+    terms |= {name: _mean(error, _first_twice(real)) for name, error in errors._asdict().items()}
+
+    # Plans end in imagined states, so the value must hold there too.
+    valued = tf.nest.map_structure(lambda *pair: tf.concat(pair, 0), start, states[-1])
+    terms["value"] = _value_error(model, space, tf.nest.map_structure(tf.stop_gradient, valued), batch)
+    if batch.pictures is not None:
+        pictures = tf.image.convert_image_dtype(batch.pictures, tf.float32)
+        terms["picture"] = 10 * tf.reduce_mean(tf.square(model.decoder.draw(batch.their_z) - pictures))
+    return terms | {"loss": sum(terms.values()) + (WR - 1) * terms["reward"]}
+
+
+def _value_error(model: Control, space: ActionSpace, state: State, batch: Stretches) -> tf.Tensor:
+    """Value iteration through the model: V(s) <- max over a few random a of r + g (1 - end) V(s')."""
+    rows = state.z.shape[0]
+    draws = Draws(batch.seed).normal(_ACTIONS_TRIED * rows, len(space.low))
+    copies = tf.nest.map_structure(lambda field: repeat_rows(field, _ACTIONS_TRIED), state)
+    after = _present(model, _imagine(model, copies, as_actions(space, draws) / model.action_sizes)[0])
+    reward, end = model.outcomes(after)
+    share = reward / model.outcomes.reward_size
+    backed_up = (1 - model.discount) * share + model.discount * (1 - end) * model.critic(after)
+    best = tf.reduce_mean(tf.math.top_k(tf.transpose(tf.reshape(backed_up, [_ACTIONS_TRIED, rows])), TOP).values, 1)
+    target = tf.stop_gradient(tf.clip_by_value(best, -1, 1))
+    error = model.critic(_present(model, state)) - target
+    return _mean(tf.square(error), tf.concat([batch.real[:, 0], batch.real[:, -1]], 0))
+
+
+def _state(last_z: tf.Tensor, z: tf.Tensor, action: tf.Tensor) -> State:
+    """What lies further back has no effect on later steps."""
+    return State(Memory(last_z, 0 * z, 0 * action, action, tf.ones_like(z[:, :1])), z)
+
+
+def _imagine(model: Control, state: State, action: tf.Tensor) -> tuple[State, tf.Tensor]:
+    """The prior's mean one step later, and its statistics."""
+    state, _, draw = model.step(state, Drives(action, None), tf.zeros_like(state.z))
+    return state._replace(z=tf.split(draw.prior, 2, -1)[0]), draw.prior
+
+
+def _present(model: Control, state: State) -> tf.Tensor:
+    return model.dynamics.present(model.dynamics.output(state.memory), state.z)
+
+
+def _first_twice(by_step: tf.Tensor) -> tf.Tensor:
+    """[B, H] -> [(1 + H) B], a step at a time."""
+    return tf.reshape(tf.transpose(tf.concat([by_step[:, :1], by_step], 1)), [-1])
+
+
+def _mean(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(values * weights) / tf.reduce_sum(weights)

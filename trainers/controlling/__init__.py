@@ -1,0 +1,1 @@
+"""Learning to control an environment: playing episodes, and training on them."""
