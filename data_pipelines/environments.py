@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import importlib
 import io
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ _EXTRA = "Install snp-tf's control extra: pip install 'snp-tf[control]'"
 # It requires labmaze, which only its mazes use and which has no build for this Python.
 _DM_CONTROL = f"{_EXTRA}, and then pip install --no-deps dm_control"
 _MOST_NUMBERS = 256
+# Long enough for an action's effect to show in a small picture.
+_SECONDS_HELD = 0.08
 # For an environment that has no time limit of its own.
 _MOST_STEPS = 10_000
 
@@ -32,17 +35,12 @@ class EnvironmentSettings(Settings):
         choices=["", "own", "camera"],
     )
     repeat: int = setting(
-        0, "Steps for which an action is held; 0 takes 4 for DeepMind Control, and else 1.", 0, 100
+        0, "Steps for which an action is held; 0 takes 1, or 0.08 s of DeepMind Control.", 0, 100
     )
 
     @property
     def is_dm_control(self) -> bool:
         return self.env.startswith("dm_control/")
-
-    def settled(self) -> EnvironmentSettings:
-        """With the defaults that depend on the environment filled in."""
-        observe, repeat = ("camera", 4) if self.is_dm_control else ("own", 1)
-        return EnvironmentSettings(self.env, self.observe or observe, self.repeat or repeat)
 
 
 class Step(NamedTuple):
@@ -61,9 +59,13 @@ class Environment:
     """
 
     def __init__(self, settings: EnvironmentSettings, image_size: int) -> None:
-        self.settings, self._image_size = settings.settled(), image_size
+        observe = settings.observe or ("camera" if settings.is_dm_control else "own")
+        self.settings, self._image_size = dataclasses.replace(settings, observe=observe), image_size
         self._spaces = _import("gymnasium.spaces", _EXTRA)
         self._env, self._steps = _make(self.settings, image_size), 0
+        if not settings.repeat:
+            repeat = round(_SECONDS_HELD / self._env.unwrapped.dt) if settings.is_dm_control else 1
+            self.settings = dataclasses.replace(self.settings, repeat=max(1, repeat))
         try:
             self.actions, self.y_size = self._action_space(), self._observation_size()
         except UserError:
@@ -141,6 +143,7 @@ def _make(settings: EnvironmentSettings, image_size: int) -> Any:
             camera = {"camera_id": 0, "render_flag_overrides": {"shadow": False}}
             options["render_kwargs"] = {"height": image_size, "width": image_size, **camera}
         _import("dm_control", _DM_CONTROL)
+        warnings.filterwarnings("ignore", category=DeprecationWarning, module="dm_control")
         # Importing it registers the IDs, and prints that the mazes are missing.
         with contextlib.redirect_stdout(io.StringIO()):
             _import("shimmy", _EXTRA)

@@ -38,6 +38,8 @@ def train(
     action: Any = None,
     *,
     workdir: str | os.PathLike,
+    reward: Any = None,
+    end: Any = None,
     array_axes: str = "",
     action_choices: int | None = None,
     **flags: Any,
@@ -56,6 +58,7 @@ def train(
             not square. The pictures become what `data_pipelines.photos.prepare_view` makes of them.
         action: [E, T, A], where `action[e][t]` leads into step t.
         workdir: the run folder.
+        reward, end: [E, T]. What each step's action earned, and whether the episode ended with it.
         array_axes: the axes of a fixed camera's y, if they are in another order, such as "TEHW".
         action_choices: N if each action is a choice from 0 to N - 1, which the model then takes as
             a one-hot vector, or 0 if actions are amounts. By default they are amounts, except that
@@ -69,7 +72,7 @@ def train(
         action = _as_choices(action, action_choices)
     if x is None and y is not None:
         x, y = _from_fixed_camera(y, array_axes, _parse(tgqn.main, flags).get("image_size"))
-    episodes = list(_packed(x, y, action))
+    episodes = list(_packed(x, y, action, reward, end))
     command = (tgqn if episodes[0].fields["y"].dtype == "uint8" else snp).main
     given, run = _parse(command, flags), Run(workdir)
     data = run.folder / "episodes"
@@ -121,17 +124,18 @@ def _as_choices(action: Any, choices: int | None) -> Any:
     return [one_hot(_as_rows(steps), choices, f"Episode {e}") for e, steps in enumerate(episodes)]
 
 
-def _packed(x: Any, y: Any, action: Any) -> Iterator[Packed]:
+def _packed(x: Any, y: Any, action: Any, *outcomes: Any) -> Iterator[Packed]:
     try:
-        lengths = {len(part) for part in (x, y, action) if part is not None}
+        lengths = {len(part) for part in (x, y, action, *outcomes) if part is not None}
     except TypeError as error:
-        raise UserError("x, y and action must be arrays or lists of episodes.") from error
+        raise UserError("x, y and action must be arrays or lists of episodes, as must rewards.") from error
     if x is None or y is None or len(lengths) > 1 or 0 in lengths:
-        raise UserError("x, y and any action must have the same number of episodes, at least 1.")
+        raise UserError("x, y and any action, reward or end need the same number of episodes, at least 1.")
     for index in range(len(x)):
         try:
             xs, ys = ([_as_rows(views) for views in steps] for steps in (x[index], y[index]))
-            yield pack(xs, ys, None if action is None else _as_rows(action[index]))
+            its = (None if field is None else field[index] for field in outcomes)
+            yield pack(xs, ys, None if action is None else _as_rows(action[index]), *its)
         except UserError as error:
             raise UserError(f"Episode {index}: {error}") from error
         except (TypeError, ValueError) as error:

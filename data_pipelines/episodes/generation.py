@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from data_pipelines import records
 from data_pipelines.episodes.episode_set import UNFINISHED, EpisodeSet
-from data_pipelines.episodes.manifest import FILE_NAME, Field, Manifest, Shard
+from data_pipelines.episodes.manifest import FILE_NAME, Field, Manifest, Shard, shard_name
 from data_pipelines.worlds import WorldSettings
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import remove_drafts, replacing
@@ -43,7 +43,7 @@ class GeneratedSet(EpisodeSet):
         fields = {name: Field(array.shape, array.dtype.name) for name, array in sample.items()}
         size = max(1, self._world.shard_bytes // sum(field.bytes for field in fields.values()))
         self._first_episode = {
-            Shard(f"{split}-{first // size:05}.tfrecord", split, min(size, count - first)): first
+            Shard(shard_name(split, first // size), split, min(size, count - first)): first
             for split, count in settings.counts.items()
             for first in range(0, count, size)
         }

@@ -21,7 +21,9 @@ from data_pipelines.photos import Lens
 from snp_tf.support.errors import UserError
 
 MOST_BYTES = 4 * 10**9
+_OUTCOMES = {"rewards": "reward", "ends": "end"}
 _OTHER_NAMES = {"y": "images", "pose": "poses", "action": "actions", "k": "intrinsics"}
+_OTHER_NAMES |= {"reward": "rewards", "end": "ends", "terminated": "ends"}
 
 
 def read(file: Path, settings: ImportSettings, summary: Summary) -> Iterator[Recording]:
@@ -86,13 +88,22 @@ def read(file: Path, settings: ImportSettings, summary: Summary) -> Iterator[Rec
         all_actions = expanded("actions", 2, 0 if is_single else 1)
         all_actions = all_actions[..., None] if is_single else all_actions
         has_choices = is_single and all_actions.dtype.kind != "f"
+    # Arrays of another shape, such as one that lacks the first step, cannot be lined up.
+    by_step = tuple(images.shape[index] for index, letter in enumerate(letters) if letter in "ET")
+    given = sorted(arrays.keys() & _OUTCOMES)
+    unfit = [name for name in given if arrays[name].shape != by_step]
+    summary.left_out.name("Arrays that lack one number for each step", unfit)
+    outcomes = {} if unfit else {_OUTCOMES[name]: expanded(name, 2, 0) for name in given}
+    if "end" in outcomes and outcomes["end"][:, :-1].any():
+        raise UserError(f"{file} has an end before a recording's last step. Split it there.")
     for episode in sorted(range(full[0]), key=lambda episode: splits[episode] != "test"):
         real = np.argwhere(np.arange(full[2]) < count[episode, :, None]).tolist()
         actions: dict[int, np.ndarray] = {}
         for step, action in enumerate(all_actions[episode]):
             add_action(actions, step, action, str(file))
         frames = [frame((episode, step, view)) for step, view in real]
-        yield Recording(frames, actions, splits[episode], axes, has_choices=has_choices)
+        its = {name: steps[episode] for name, steps in outcomes.items()}
+        yield Recording(frames, actions, splits[episode], axes, has_choices=has_choices, outcomes=its)
 
 
 def _load(file: Path, summary: Summary) -> dict[str, np.ndarray]:
@@ -124,7 +135,7 @@ def _wanted(names: set[str]) -> set[str]:
     cameras = (
         {"x"} if "x" in names else {"poses", "intrinsics" if "intrinsics" in names else "focal"}
     )
-    return {"images", "actions", "count", "split", "camera_axes", *cameras}
+    return {"images", "actions", "count", "split", "camera_axes", *_OUTCOMES, *cameras}
 
 
 def _poses_and_intrinsics(

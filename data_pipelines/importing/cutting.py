@@ -15,10 +15,11 @@ from snp_tf.support.errors import UserError
 
 
 class Cut(NamedTuple):
-    """An episode's frames, whose steps count from 0, and its actions [T, A]."""
+    """An episode's frames, whose steps count from 0, its actions [T, A] and any outcomes."""
 
     frames: list[Frame]
     action: np.ndarray
+    outcomes: dict[str, np.ndarray]
     split: str
 
 
@@ -48,9 +49,9 @@ class Cutter:
             self._summary.understood.name("Test split", [rule])
             for group in self._groups(recording, halve=alone and not split):
                 chosen = split or usual_split(next(turns))
-                for frames, action in group:
+                for frames, action, outcomes in group:
                     if frames := self._not_in_other_split(frames, chosen):
-                        yield Cut(frames, action, chosen)
+                        yield Cut(frames, action, outcomes, chosen)
 
     def _groups(self, recording: Recording, halve: bool) -> Iterator[list[tuple]]:
         """The episodes that must share a split. With `halve`, there are two groups if possible."""
@@ -67,10 +68,12 @@ class Cutter:
             action, most = _actions(recording, start, end), max(map(len, by_step.values()))
             # A step with too many views shares them out among several episodes.
             shares = min(most, max(-(-most // self._views), 1 + (halve and total == 1)))
+            outcomes = {name: steps[start:end] for name, steps in recording.outcomes.items()}
             episodes = []
             for share in range(shares):
                 frames = [frame for views in by_step.values() for frame in views[share::shares]]
-                episodes.append(([f._replace(step=f.step - start) for f in frames], action))
+                frames = [frame._replace(step=frame.step - start) for frame in frames]
+                episodes.append((frames, action, outcomes))
             yield from [episodes] if total > 1 else ([episode] for episode in episodes)
 
     def _without_repeats(self, frames: list[Frame]) -> Iterable[Frame]:

@@ -104,13 +104,13 @@ def _write(
 def _load_all(cuts: Iterator[Cut], settings: ImportSettings) -> Iterator[tuple[Cut, Loaded]]:
     """In order, with only a few episodes under way at a time."""
     if (workers := settings.workers or os.cpu_count() or 1) == 1:
-        yield from ((cut, load_episode(cut.frames, cut.action, settings)) for cut in cuts)
+        yield from ((cut, load_episode(*cut[:3], settings)) for cut in cuts)
         return
     waiting: collections.deque[tuple[Cut, Future]] = collections.deque()
     # Small pictures spend their time in Python, so threads would not do. TensorFlow forbids a fork.
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
         for cut in cuts:
-            waiting.append((cut, pool.submit(load_episode, cut.frames, cut.action, settings)))
+            waiting.append((cut, pool.submit(load_episode, *cut[:3], settings)))
             if len(waiting) > 4 * workers:
                 done, future = waiting.popleft()
                 yield done, future.result()

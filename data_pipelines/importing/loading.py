@@ -29,7 +29,7 @@ class Loaded(NamedTuple):
     changes: collections.Counter[str]
 
 
-def load_episode(frames: list[Frame], action: np.ndarray, settings: ImportSettings) -> Loaded:
+def load_episode(frames: list[Frame], action: np.ndarray, outcomes: dict[str, np.ndarray], settings: ImportSettings) -> Loaded:
     """Frames whose steps count from 0, with one row of `action` for each step."""
     x: list[list] = [[] for _ in action]
     y: list[list] = [[] for _ in action]
@@ -57,7 +57,7 @@ def load_episode(frames: list[Frame], action: np.ndarray, settings: ImportSettin
             view = frame.camera, photos.squared(image, size, background, fit)
         x[frame.step].append(view[0])
         y[frame.step].append(view[1])
-    return Loaded(pack(x, y, action) if any(x) else None, bad, changes)
+    return Loaded(pack(x, y, action, **outcomes) if any(x) else None, bad, changes)
 
 
 def _changes(image: Image.Image, frame: Frame, fit: str) -> list[str]:

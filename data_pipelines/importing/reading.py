@@ -43,6 +43,8 @@ def _check_alike(recording: Recording, first: Recording, file: Path) -> None:
         raise UserError(
             f"{file} must have the action columns of the files before it, in their order."
         )
+    if bool(recording.outcomes) != bool(first.outcomes):
+        raise UserError(f"{file} and the files before it must all have rewards or ends, or none.")
     own, earlier = recording.step_time, first.step_time
     if own and earlier and abs(own / earlier - 1) > RATE_TOLERANCE:
         raise UserError(
@@ -63,6 +65,8 @@ def _thinned(
         return recording
     if any(action.size for action in recording.actions.values()):
         raise UserError(f"{file} has actions, and --every would lose those between the steps.")
+    if recording.outcomes:
+        raise UserError(f"{file} has rewards or ends, and --every would lose some of them.")
     frames = [f._replace(step=f.step // every) for f in recording.frames if f.step % every == 0]
     summary.left_out.count("Frames between steps", len(recording.frames) - len(frames))
     return recording._replace(frames=frames, actions={})

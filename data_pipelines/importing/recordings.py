@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,6 +55,7 @@ class Recording(NamedTuple):
     Attributes:
         step_time: the seconds between steps, which only videos tell.
         has_choices: whether the format itself says that each action is a choice among several.
+        outcomes: the "reward" and the "end" of each step, [T], if the recording has them.
     """
 
     frames: list[Frame]
@@ -64,6 +65,7 @@ class Recording(NamedTuple):
     action_names: tuple[str, ...] = ()
     step_time: float = 0.0
     has_choices: bool = False
+    outcomes: Mapping[str, np.ndarray] = {}
 
 
 def split_named(name: str) -> str:

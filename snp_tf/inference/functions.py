@@ -32,13 +32,15 @@ _PLANS = {"act", "act_towards"}
 class Functions:
     """Dimension 0 is always the batch. The model's weights must not change afterwards.
 
+    With `compile_plans`, XLA compiles the planner. That takes seconds, and then halves its time.
+
     Attributes:
         specs: each function's inputs. `guarded` checks requests against them.
         bodies: the functions without checks. Each is traced once, however many signatures call it.
         tiled: whether any convolution runs as Winograd tiles, which need full float32 products.
     """
 
-    def __init__(self, config: Config, model: Process) -> None:
+    def __init__(self, config: Config, model: Process, compile_plans: bool = False) -> None:
         self.config, self.model, self.states = config, model, States(model)
         shapes = config.data_shapes
         self.pictures = len(shapes["y"]) > 1
@@ -75,7 +77,9 @@ class Functions:
             table["tracks"] = self._tracks, history
             table["current_tracks"] = self._current_tracks, state
         if isinstance(config, AgentConfig) and config.action_space and model.outcomes:
-            table["act"] = functools.partial(self._act, config), state
+            plan = functools.partial(planning.next_action, config, model)
+            plan = tf.function(plan, autograph=False, jit_compile=compile_plans or None)
+            table["act"] = functools.partial(self._act, plan), state
             if hasattr(model.encoder, "z_of"):
                 goal = {"goal_y": self._y_spec(("B",))}
                 table["act_towards"] = table["act"][0], state | goal
@@ -166,13 +170,9 @@ class Functions:
         belief = tf.cond(tf.reduce_any(fresh), after_an_empty_step, lambda: belief)
         return rollout.present(self.model, belief)
 
-    def _act(self, config: AgentConfig, inputs: Tensors) -> Tensors:
-        if "goal_y" in inputs:
-            score = planning.nearness(self.model, inputs["goal_y"])
-        else:
-            score = planning.expected_return(self.model, config.discount)
+    def _act(self, plan: Callable, inputs: Tensors) -> Tensors:
         belief = self.states.unpack(inputs["state"])
-        return {"action": planning.plan(config, self.model, belief, score)}
+        return guards.finite({"action": plan(belief, inputs.get("goal_y"))})
 
     def _fork(self, inputs: Tensors) -> Tensors:
         return self._packed(self.states.unpack(inputs["state"])._replace(seed=inputs["seed"]))

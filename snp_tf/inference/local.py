@@ -33,8 +33,9 @@ class LocalPredictor(Predictor):
     its weights.
     """
 
-    def __init__(self, config: Config, model: Process) -> None:
-        self.config, self._model, self._functions = config, model, Functions(config, model)
+    def __init__(self, config: Config, model: Process, compile_plans: bool = False) -> None:
+        self.config, self._model = config, model
+        self._functions = Functions(config, model, compile_plans)
         super().__init__(self._run, config.data_shapes, self._functions.specs.keys())
         self._traced: dict[str, tf.types.experimental.ConcreteFunction] = {}
         self._tracing = threading.Lock()

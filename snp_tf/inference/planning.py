@@ -14,7 +14,6 @@ import tensorflow as tf
 
 from snp_tf import rollout
 from snp_tf.episode import Sets
-from snp_tf.inference import guards
 from snp_tf.models.configs import AgentConfig
 from snp_tf.ops.loops import scan
 from snp_tf.ops.shapes import sizes
@@ -32,8 +31,16 @@ _CORRELATION = 0.5
 _LEAST_SPREAD = 0.05
 
 
+def next_action(
+    config: AgentConfig, model: Process, belief: Belief, goal: tf.Tensor | None
+) -> tf.Tensor:
+    """For the most reward, or towards each stream's `goal`."""
+    score = expected_return(model, config.discount) if goal is None else nearness(model, goal)
+    return plan(config, model, belief, score)
+
+
 def plan(config: AgentConfig, model: Process, belief: Belief, score: Score) -> tf.Tensor:
-    """The next action of each of B streams, [B, A]."""
+    """The next action of each of B streams, [B, A]. It is NaN if a score is not finite."""
     space, count, horizon = config.actions, config.candidates, config.horizon
     shape, batch = [count, horizon, len(space.low)], sizes(belief.seed)[0]
     # A rollout's step t draws from stream t.
@@ -46,13 +53,14 @@ def plan(config: AgentConfig, model: Process, belief: Belief, score: Score) -> t
     for draws in tf.unstack(noise, config.iterations, axis=1):
         draws = mean + spread * draws
         actions = as_actions(space, tf.reshape(draws, [batch * count, *shape[1:]]))
-        scores = guards.finite({"all": score(imagine(config, model, candidates, actions))})["all"]
-        best = tf.math.top_k(tf.reshape(scores, [batch, count]), elite_count).indices
+        scores = tf.reshape(score(imagine(config, model, candidates, actions)), [batch, count])
+        best = tf.math.top_k(scores, elite_count).indices
         elites = tf.gather(draws, best, batch_dims=1)
         mean = tf.reduce_mean(elites, 1, keepdims=True)
         spread = tf.math.reduce_std(elites, 1, keepdims=True) + _LEAST_SPREAD
     first = tf.reduce_mean(as_actions(space, elites[:, :, 0]), 1)
-    return as_actions(space, first) if space.discrete else _within(space, first)
+    action = as_actions(space, first) if space.discrete else _within(space, first)
+    return tf.where(tf.reduce_all(tf.math.is_finite(scores), 1, keepdims=True), action, np.nan)
 
 
 def as_actions(space: ActionSpace, draws: tf.Tensor) -> tf.Tensor:

@@ -29,8 +29,7 @@ def train(task: Task, given: dict[str, Any]) -> None:
     run, stored = Run(task.workdir), {}
     if run.settings_path.exists():
         config, stored = _read(run)
-        given = given | dataclasses.asdict(EnvironmentSettings.pick(stored | given).settled())
-        fixed = vars(config) | dataclasses.asdict(EnvironmentSettings.pick(stored))
+        fixed = vars(config) | vars(EnvironmentSettings.pick(stored))
         if changes := describe_changes(fixed, given):
             raise UserError(f"{run.folder} holds a run with {changes}. Choose a new --workdir.")
     else:
@@ -39,7 +38,7 @@ def train(task: Task, given: dict[str, Any]) -> None:
             raise UserError("--env is required for a new run. See --help.")
         config = ControlConfig.pick(given)
     settings = ControlSettings.pick(stored | given)
-    with contextlib.closing(_environment(given, config)) as env:
+    with contextlib.closing(_environment(stored | given, config)) as env:
         if stored:
             _check_spaces(env, config)
         config = dataclasses.replace(config, **_spaces_of(env))
@@ -65,7 +64,7 @@ def play(task: Task, given: dict[str, Any]) -> None:
     config, stored = _read(run)
     config, seed = ControlConfig.pick(vars(config) | given), ControlSettings.pick(given).seed
     run.load_weights(model := config.build())
-    predictor, returns = LocalPredictor(config, model), []
+    predictor, returns = LocalPredictor(config, model, compile_plans=True), []
     with contextlib.closing(_environment(stored | given, config)) as env:
         _check_spaces(env, config)
         output.mkdir()

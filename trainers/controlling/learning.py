@@ -27,6 +27,9 @@ from trainers.training.metrics_log import MetricsLog
 from trainers.training.objectives import Loss
 from trainers.training.settings import TrainingSettings
 
+# The random actions are shared among at least so many episodes.
+_FIRST_EPISODES = 12
+
 
 class Agent:
     """A run in progress. Episodes are stored as they end, so a resumed run only trains again."""
@@ -36,10 +39,11 @@ class Agent:
     ) -> None:
         self._run, self._env, self._settings = run, env, settings
         self._wanted = math.ceil(settings.steps / env.settings.repeat)
+        self._random_actions = min(settings.random_actions, self._wanted / 5)
         self._learner = _learner(config, settings, self._wanted)
         self._model, self._replay = self._learner.model, Replay()
         # It reads the weights as they change, since this model derives nothing from them.
-        self._predictor = LocalPredictor(config, self._model)
+        self._predictor = LocalPredictor(config, self._model, compile_plans=True)
         self._stored = GrowingSet(run.folder / "episodes", dataclasses.asdict(env.settings))
         self._taken, self._largest_reward = 0, 0.0
         # Episodes wait here until there are enough to set the scales of the codes.
@@ -80,10 +84,14 @@ class Agent:
         settings, space, start = self._settings, self._env.actions, time.perf_counter()
         rng = playing.stream(Purpose.TRAINING_EPISODE, settings.seed, len(self._stored))
         policy: playing.Policy = lambda y, action: space.sample(rng)  # noqa: E731
-        if self._waiting is None:
+        most_actions = self._wanted - self._taken
+        if self._waiting is not None:
+            # What stands still in one episode must not be taken for background.
+            most_actions = min(most_actions, math.ceil(self._random_actions / _FIRST_EPISODES))
+        else:
             noise = settings.exploration * (1 - 2 / 3 * self._taken / self._wanted)
             policy = playing.exploring(playing.planned(self._predictor, rng), space, noise, rng)
-        episode = playing.play(self._env, policy, rng, self._wanted - self._taken)
+        episode = playing.play(self._env, policy, rng, most_actions)
         self._remember(episode)
         played = {"episode": len(self._stored) + 1, "return": episode.total_reward}
         # Logged first: a resumed run drops a line whose episode it lacks, and cannot add one.
@@ -99,7 +107,7 @@ class Agent:
             self._replay.add(episode, self._model.codes(episode.y))
             return
         self._waiting.append(episode)
-        if self._taken >= min(self._settings.random_actions, self._wanted / 5):
+        if self._taken >= self._random_actions:
             self._model.fit_scales([first.y for first in self._waiting])
             for first in self._waiting:
                 self._replay.add(first, self._model.codes(first.y))
@@ -132,16 +140,15 @@ class _Terms(Loss):
 
 
 def _learner(config: ControlConfig, settings: ControlSettings, actions: int) -> Learner:
-    import os
     usual = TrainingSettings(
         steps=math.ceil(settings.updates * actions),
         batch_size=settings.batch_size,
         seed=settings.seed,
-        optimizer=settings.optimizer,
+        optimizer="muon",
         learning_rate=settings.learning_rate,
         decay_steps="100%",
-        weight_decay=float(os.environ.get("WD",0.03)),
+        weight_decay=0.05,
         dropout_from="never",
     )
     objective = _Terms(lambda model, batch: training.losses(model, config.actions, batch))
-    return Learner(config.build, usual, objective=objective, jit_compile=bool(int(os.environ.get("JIT",1))))
+    return Learner(config.build, usual, objective=objective, jit_compile=True)

@@ -14,6 +14,8 @@ from snp_tf.support.actions import ActionSpace
 # From the latest observation, and the action that led to it, to the next action.
 Policy = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
+_LONGEST_BURST = 10
+
 
 class Purpose(enum.IntEnum):
     """Each has random streams of its own, so that no seed plays a training episode again."""
@@ -81,12 +83,18 @@ def planned(model: Predictor, rng: np.random.Generator) -> Policy:
 
 
 def exploring(policy: Policy, space: ActionSpace, noise: float, rng: np.random.Generator) -> Policy:
-    """`noise` is a share of half the range, or the chance of a random choice."""
+    """Adds `noise`, as a share of half the range, and now and then holds a random action.
+
+    Noise alone would never take a good policy far from where it likes to be.
+    """
+    burst: list[np.ndarray] = []
 
     def noisy(y: np.ndarray, last_action: np.ndarray) -> np.ndarray:
         action = policy(y, last_action)
-        if space.discrete:
-            return space.sample(rng) if rng.random() < noise else action
+        if not burst and rng.random() < noise / 6:
+            burst.extend([space.sample(rng)] * int(rng.integers(1, _LONGEST_BURST + 1)))
+        if burst or space.discrete:
+            return burst.pop() if burst else action
         moved = rng.normal(action, noise * (space.high - space.low) / 2)
         return np.clip(moved, space.low, space.high).astype(np.float32)
 

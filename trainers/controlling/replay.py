@@ -6,10 +6,9 @@ from snp_tf.episode import Outcome
 from snp_tf.models.control.training import Stretches
 from trainers.controlling.playing import Played
 
-import os
-_IMAGINED_STEPS = int(os.environ.get("H",4))
+_IMAGINED_STEPS = 4
 # Pictures train only the decoder, so few are kept and fewer are drawn.
-_PICTURE_STRIDE, _PICTURES_A_BATCH = 8, 4
+_PICTURE_STRIDE, _PICTURES_A_BATCH = 8, 8
 
 
 class Rows:

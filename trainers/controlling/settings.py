@@ -31,8 +31,7 @@ class ControlSettings(Settings):
     exploration: float = setting(
         0.3, "The noise on planned actions at first. It falls to a third by the end.", 0, 1
     )
-    updates: float = setting(1.0, "Updates of the model for each action.", 1e-3, 100)
-    batch_size: int = setting(64, "Stretches of episodes in an update.", 1, 4096)
-    learning_rate: float = setting(2e-3, "The learning rate. It falls in the second half.", 0, 1)
+    updates: float = setting(0.5, "Updates of the model for each action.", 1e-3, 100)
+    batch_size: int = setting(128, "Stretches of episodes in an update.", 1, 4096)
+    learning_rate: float = setting(4e-3, "The learning rate. It falls in the second half.", 0, 1)
     checkpoint_seconds: float = setting(60.0, "The time between checkpoints.", 0)
-    optimizer: str = setting("adam", "")

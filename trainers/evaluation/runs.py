@@ -85,6 +85,8 @@ def _load(name: str, run: Run) -> TrainedRun:
     if (run.folder / TABLE_FILE).exists():
         raise UserError(f"{run.folder} holds a model of a table. Its scores are in backtest.json.")
     (config, model), (_, training) = run.load_model(), run.read_settings()
+    if "env" in training:
+        raise UserError(f"{run.folder} holds a controller. Score it with trainers.control.")
     with blaming(run.settings_path):
         data, split = (
             Location(training["data"] or run.folder / "data"),

@@ -8,9 +8,6 @@ from snp_tf.episode import Sets
 from snp_tf.layers.standardiser import Standardiser
 from snp_tf.ops.shapes import sizes
 
-# A mixture of colours whose variance is under this share of the largest is mostly noise.
-_FAINT = 3e-3
-
 
 class Codes(keras.layers.Layer):
     """An `Encoder` that gives the mean `z_of` a step's observations, then 1 if there were any."""
@@ -51,39 +48,3 @@ class VectorCodes(Codes):
 
     def fit(self, y: np.ndarray) -> None:
         self.units.adapt(y)
-
-
-class PictureCodes(Codes):
-    """z is the picture's lowest cosine frequencies, less their mean and with whitened colours.
-
-    A thing that moves before a still background changes these smoothly, by fractions of a pixel
-    too. Whitening tells things of different colours apart.
-    """
-
-    def __init__(self, side: int, highest: int) -> None:
-        frequencies = np.arange(highest + 1)
-        self._kept = np.flatnonzero(frequencies + frequencies[:, None] <= highest)
-        super().__init__(3 * len(self._kept))
-        phases = np.pi * frequencies[:, None] * (np.arange(side) + 0.5) / side
-        self._cosines = (np.cos(phases) / side).astype(np.float32)
-        self.centre = self.add_weight((len(self._kept), 3), "zeros", trainable=False)
-        self.whitening = self.add_weight((3, 3), "identity", trainable=False)
-        self.built = True
-
-    def z_of(self, y: tf.Tensor) -> tf.Tensor:
-        return tf.reshape((self._spectrum(y) - self.centre) @ self.whitening, [-1, self.size])
-
-    def fit(self, y: np.ndarray) -> None:
-        spectrum = self._spectrum(tf.constant(y)).numpy().astype(float)
-        colours = (spectrum - spectrum.mean(0)).reshape(-1, 3)
-        variances, mixtures = np.linalg.eigh(colours.T @ colours / len(colours))
-        # Pictures that never changed leave the scale as it is.
-        floor = _FAINT * variances.max() or 1.0
-        self.centre.assign(spectrum.mean(0))
-        self.whitening.assign(mixtures / np.sqrt(variances + floor))
-
-    def _spectrum(self, y: tf.Tensor) -> tf.Tensor:
-        """[P, H, W, 3] -> [P, frequencies, 3]."""
-        by_row = tf.einsum("ih,phwc->piwc", self._cosines, y)
-        both = tf.einsum("jw,piwc->pijc", self._cosines, by_row)
-        return tf.gather(tf.reshape(both, [-1, len(self._cosines) ** 2, 3]), self._kept, axis=1)

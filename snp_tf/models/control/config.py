@@ -20,7 +20,8 @@ class ControlConfig(AgentConfig):
     model: str = setting("control", "Which model to build.", choices=["control"])
     y_size: int = setting(0, "Numbers in an observation, or 0 for pictures.", 0, 256)
     image_size: int = setting(64, f"Side of a picture in pixels, a multiple of {PATCH}.", 8, 256)
-    frequencies: int = setting(4, "The highest spatial frequency in a picture's code.", 1, 16)
+    colours: int = setting(3, "Colours whose places and shapes make a picture's code.", 1, 16)
+    order: int = setting(3, "The highest order of the moments that describe a shape.", 2, 6)
     width: int = setting(128, "Units in the hidden layers.", 1, DEEPEST)
 
     def __post_init__(self) -> None:

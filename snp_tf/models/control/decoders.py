@@ -12,7 +12,7 @@ from snp_tf.layers.set_mlp import POINTS_PER_CHUNK
 from snp_tf.layers.standardiser import Standardiser
 from snp_tf.models.control.config import PATCH
 
-_PATCH_DEPTH = 24
+_WIDTH = 64
 # In standard deviations of y. All real uncertainty is in z.
 _SHARPNESS = 0.01
 
@@ -37,14 +37,15 @@ class VectorDecoder(keras.layers.Layer):
 
 
 class PictureDecoder(keras.layers.Layer):
-    """The mean picture, plus patches that one network draws from a vector for each."""
+    """The background, plus patches that one network draws from z and each patch's own vector."""
 
-    def __init__(self, z_size: int, side: int, width: int) -> None:
+    def __init__(self, z_size: int, side: int) -> None:
         super().__init__()
         self.y_shape, self.chunk_size = (side, side, 3), light_views_per_chunk(side)
-        self.scene = Hidden(z_size, width, 2)
-        self.places = Dense(width, (side // PATCH) ** 2 * _PATCH_DEPTH, gain=1)
-        self.patch, self.last = Hidden(_PATCH_DEPTH, 64, 1), Dense(64, 3 * PATCH**2, gain=1e-3)
+        self.scene, self.hidden = Dense(z_size, _WIDTH, gain=1), Hidden(_WIDTH, _WIDTH, 2)
+        scattered = keras.initializers.RandomNormal(stddev=1.0)
+        self.places = self.add_weight(((side // PATCH) ** 2, _WIDTH), scattered)
+        self.last = Dense(_WIDTH, 3 * PATCH**2, gain=1e-3)
         self.background = self.add_weight(self.y_shape, "zeros", trainable=False)
         self.built = True
 
@@ -53,9 +54,9 @@ class PictureDecoder(keras.layers.Layer):
 
     def draw(self, z: tf.Tensor) -> tf.Tensor:
         """[P, D] -> [P, H, W, 3]."""
-        places = tf.reshape(self.places(self.scene(z)), [-1, _PATCH_DEPTH])
+        rows = tf.reshape(tf.nn.relu(self.scene(z)[:, None] + self.places), [-1, _WIDTH])
         across = self.y_shape[0] // PATCH
-        patches = tf.reshape(self.last(self.patch(places)), [-1, across, across, 3 * PATCH**2])
+        patches = tf.reshape(self.last(self.hidden(rows)), [-1, across, across, 3 * PATCH**2])
         return self.background + tf.nn.depth_to_space(patches, PATCH)
 
     def decode(

@@ -9,9 +9,10 @@ import tensorflow as tf
 from snp_tf.layers.clocks import NoClock
 from snp_tf.layers.dense import Dense
 from snp_tf.layers.outcomes import Outcomes
-from snp_tf.models.control.codes import Codes, PictureCodes, VectorCodes
+from snp_tf.models.control.codes import Codes, VectorCodes
 from snp_tf.models.control.config import ControlConfig
 from snp_tf.models.control.decoders import PictureDecoder, VectorDecoder
+from snp_tf.models.control.moments import PictureCodes
 from snp_tf.models.control.transition import Transition, Window
 from snp_tf.process import Process
 
@@ -69,5 +70,5 @@ def _ends(config: ControlConfig) -> tuple[Codes, PictureDecoder | VectorDecoder]
     if config.y_size:
         vectors = VectorCodes(config.y_size)
         return vectors, VectorDecoder(vectors.units, config.y_size)
-    pictures = PictureCodes(config.image_size, config.frequencies)
-    return pictures, PictureDecoder(pictures.size, config.image_size, config.width)
+    pictures = PictureCodes(config.image_size, config.colours, config.order)
+    return pictures, PictureDecoder(pictures.size, config.image_size)

@@ -13,10 +13,10 @@ from snp_tf.process import Drives, State
 from snp_tf.support.actions import ActionSpace
 from snp_tf.support.seeds import Draws
 
-import os
-_ACTIONS_TRIED = int(os.environ.get("K", 6))
-TOP = int(os.environ.get("TOP", 1))
-WR = float(os.environ.get("WR", 2))
+_ACTIONS_TRIED = 6
+_REAL_SHARE = 0.7
+# Of the terms that share weights with the transition's. The others have weights of their own.
+_REWARD_WEIGHT = 2.0
 
 
 class Stretches(NamedTuple):
@@ -50,8 +50,10 @@ def losses(model: Control, space: ActionSpace, batch: Stretches) -> dict[str, tf
     # Errors grow along a rollout, and the near future matters most.
     weights = real / tf.range(1.0, len(priors) + 1)
     misses = tf.stack([state.z for state in states[1:]], 1) - batch.z[:, 2:]
-    sizes = tf.reduce_mean(tf.square(misses / model.dynamics.pace), -1)
-    terms = {"transition": _mean(tf.sqrt(sizes + 1e-3), weights)}
+    # Each number is scored against its usual error, so those that are mostly noise count least.
+    paces = abs(misses) / model.dynamics.pace
+    usual = tf.stop_gradient(tf.reduce_mean(paces[:, 0], 0)) + 0.02
+    terms = {"transition": _mean(tf.reduce_mean(paces * tf.reduce_mean(usual) / usual, -1), weights)}
     log_variance = tf.split(priors[0], 2, -1)[1]
     surprise = tf.stop_gradient(tf.square(misses[:, 0])) * tf.exp(-log_variance) + log_variance
     terms["spread"] = 0.5 * tf.reduce_mean(surprise - 2 * tf.math.log(model.dynamics.pace))
@@ -62,28 +64,37 @@ def losses(model: Control, space: ActionSpace, batch: Stretches) -> dict[str, tf
     errors = model.outcomes.errors(tf.concat([_present(model, s) for s in scored], 0), truth)
     terms |= {name: _mean(error, _first_twice(real)) for name, error in errors._asdict().items()}
 
-    # Plans end in imagined states, so the value must hold there too.
-    valued = tf.nest.map_structure(lambda *pair: tf.concat(pair, 0), start, states[-1])
-    terms["value"] = _value_error(model, space, tf.nest.map_structure(tf.stop_gradient, valued), batch)
+    real_next = _backed_up(model, _present(model, scored[0]), Outcome(*(f[:, 2] for f in batch.outcome)))
+    terms["value"] = _value_error(model, space, start, states[-1], real_next, batch)
     if batch.pictures is not None:
         pictures = tf.image.convert_image_dtype(batch.pictures, tf.float32)
         terms["picture"] = 10 * tf.reduce_mean(tf.square(model.decoder.draw(batch.their_z) - pictures))
-    return terms | {"loss": sum(terms.values()) + (WR - 1) * terms["reward"]}
+    return terms | {"loss": sum(terms.values()) + (_REWARD_WEIGHT - 1) * terms["reward"]}
 
 
-def _value_error(model: Control, space: ActionSpace, state: State, batch: Stretches) -> tf.Tensor:
-    """Value iteration through the model: V(s) <- max over a few random a of r + g (1 - end) V(s')."""
-    rows = state.z.shape[0]
-    draws = Draws(batch.seed).normal(_ACTIONS_TRIED * rows, len(space.low))
+def _value_error(
+    model: Control, space: ActionSpace, start: State, last: State, real: tf.Tensor, batch: Stretches
+) -> tf.Tensor:
+    """Value iteration through the model: V(s) <- the best backup among a few random actions.
+
+    Plans end in imagined states, so V is learned at the `last` of each rollout too. The maximum
+    seeks out the model's errors, so at the `start` it is mixed with the `real` step's backup.
+    """
+    state = tf.nest.map_structure(lambda *pair: tf.stop_gradient(tf.concat(pair, 0)), start, last)
     copies = tf.nest.map_structure(lambda field: repeat_rows(field, _ACTIONS_TRIED), state)
-    after = _present(model, _imagine(model, copies, as_actions(space, draws) / model.action_sizes)[0])
-    reward, end = model.outcomes(after)
-    share = reward / model.outcomes.reward_size
-    backed_up = (1 - model.discount) * share + model.discount * (1 - end) * model.critic(after)
-    best = tf.reduce_mean(tf.math.top_k(tf.transpose(tf.reshape(backed_up, [_ACTIONS_TRIED, rows])), TOP).values, 1)
-    target = tf.stop_gradient(tf.clip_by_value(best, -1, 1))
-    error = model.critic(_present(model, state)) - target
+    tried = as_actions(space, Draws(batch.seed).normal(copies.z.shape[0], len(space.low)))
+    after = _present(model, _imagine(model, copies, tried / model.action_sizes)[0])
+    backups = tf.reshape(_backed_up(model, after, model.outcomes(after)), [_ACTIONS_TRIED, -1])
+    at_start, at_last = tf.split(tf.reduce_max(backups, 0), 2)
+    target = tf.concat([at_start + _REAL_SHARE * (real - at_start), at_last], 0)
+    error = model.critic(_present(model, state)) - tf.stop_gradient(target)
     return _mean(tf.square(error), tf.concat([batch.real[:, 0], batch.real[:, -1]], 0))
+
+
+def _backed_up(model: Control, present: tf.Tensor, outcome: Outcome) -> tf.Tensor:
+    """r + g (1 - end) V, in the critic's units."""
+    later = model.discount * (1 - outcome.end) * tf.clip_by_value(model.critic(present), -1, 1)
+    return (1 - model.discount) * outcome.reward / model.outcomes.reward_size + later
 
 
 def _state(last_z: tf.Tensor, z: tf.Tensor, action: tf.Tensor) -> State:

@@ -44,10 +44,10 @@ def test_deepminds_records_are_one_step_episodes(tmp_path):
 
 
 def test_arrays_that_import_does_not_use_are_named(tmp_path, capsys):
-    np.savez(tmp_path / "a.npz", **SCENE, rewards=np.ones(4), infos=np.array([{}], object))
+    np.savez(tmp_path / "a.npz", **SCENE, speeds=np.ones(4), infos=np.array([{}], object))
     assert numbers_by_split(tmp_path / "a.npz") == ([0, 2], [1, 3])
     assert (
-        "Left out:\n  Arrays that import does not use: infos, rewards\n" in capsys.readouterr().out
+        "Left out:\n  Arrays that import does not use: infos, speeds\n" in capsys.readouterr().out
     )
 
 
