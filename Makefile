@@ -10,6 +10,7 @@ install: .venv/installed
 .venv/installed: .python-version setup.cfg pyproject.toml constraints.txt
 	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps dm_control
 	touch $@
 
 lint: install

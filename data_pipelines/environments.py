@@ -111,7 +111,9 @@ class Environment:
 
     def _observation_size(self) -> int:
         space = self._env.observation_space
-        shape = space.shape if isinstance(space, self._spaces.Box) and space.dtype == "uint8" else ()
+        shape = (
+            space.shape if isinstance(space, self._spaces.Box) and space.dtype == "uint8" else ()
+        )
         is_picture = len(shape) > 1 and min(shape[:2]) >= 8 and shape[2:] in [(), (1,), (3,)]
         if is_picture or self.settings.observe == "camera":
             return 0
@@ -143,10 +145,11 @@ def _make(settings: EnvironmentSettings, image_size: int) -> Any:
             camera = {"camera_id": 0, "render_flag_overrides": {"shadow": False}}
             options["render_kwargs"] = {"height": image_size, "width": image_size, **camera}
         _import("dm_control", _DM_CONTROL)
-        warnings.filterwarnings("ignore", category=DeprecationWarning, module="dm_control")
         # Importing it registers the IDs, and prints that the mazes are missing.
         with contextlib.redirect_stdout(io.StringIO()):
             _import("shimmy", _EXTRA)
+        # dm_control turns these warnings on, and then causes one at every step.
+        warnings.filterwarnings("ignore", category=DeprecationWarning, module="dm_control")
     try:
         env = gymnasium.make(settings.env, **options)
     except (gymnasium.error.Error, ImportError, TypeError) as error:

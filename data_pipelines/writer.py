@@ -64,7 +64,16 @@ class EpisodeWriter:
         self._rounding: dict[str, np.ndarray] = {}
         self._episodes = 0
 
-    def add(self, x: Any, y: Any, action: Any = None, split: str = "", *, reward: Any = None, end: Any = None) -> None:
+    def add(
+        self,
+        x: Any,
+        y: Any,
+        action: Any = None,
+        split: str = "",
+        *,
+        reward: Any = None,
+        end: Any = None,
+    ) -> None:
         """One episode: x [T][V, Dx], y [T][V, Dy] or uint8 [T][V, H, W, 3], and action [T, A].
 
         T and V may vary. `split` is "train" or "test"; by default a tenth are held out.

@@ -37,7 +37,9 @@ class Command:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            given = flags.parse(arguments, self.usage, self.groups, self.presets, self.defaults, self.hidden)
+            given = flags.parse(
+                arguments, self.usage, self.groups, self.presets, self.defaults, self.hidden
+            )
             for name in self.required:
                 if not given.get(name):
                     raise UserError(f"--{name} is required. See --help.")

@@ -11,6 +11,7 @@ import pytest
 import tensorflow as tf
 
 from snp_tf.episode import Episode, Sets
+from snp_tf.models.control.config import ControlConfig
 from snp_tf.models.kalman.config import KalmanConfig
 from snp_tf.models.map.config import MapConfig
 from snp_tf.models.objects.config import ObjectsConfig
@@ -57,8 +58,11 @@ CONFIGS = {
     "np": RegressionConfig("np", x_size=2, y_size=3, width=12, time_span=3),
     "kalman": KalmanConfig("kalman", x_size=2, y_size=3, anchors=5),
 }
-# These are fitted to tables and not by the ELBO, so they have tests of their own.
+# These are fitted to tables or environments and not by the ELBO, so they have tests of their own.
 TABLE_CONFIGS = {"seasonal": SeasonalConfig(places=3, members=2, later_places=((7.0,),))}
+CONTROL_CONFIGS = {
+    "control": ControlConfig(y_size=4, action_size=2, action_space="-1,0,1,3", width=9)
+}
 
 
 def tiny(**changes):

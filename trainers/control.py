@@ -14,7 +14,6 @@ from typing import Any
 
 from data_pipelines.environments import EnvironmentSettings
 from snp_cli.command import Command
-from snp_tf.models.configs import PLANNING
 from snp_tf.models.control.config import ControlConfig
 from snp_tf.support.errors import UserError
 from trainers.controlling.settings import ControlSettings, Task
@@ -22,7 +21,8 @@ from trainers.controlling.settings import ControlSettings, Task
 GROUPS = [Task, EnvironmentSettings, ControlSettings, ControlConfig]
 # The environment settles these.
 _NO_FLAGS = ("model", "y_size", "action_size", "action_sizes", "action_space", "reward_size")
-_OF_PLAYING = {"env", "seed", *PLANNING, *(field.name for field in dataclasses.fields(Task))}
+_OF_PLAYING = {"env", "seed", "horizon", "candidates", "iterations"}
+_OF_PLAYING |= {field.name for field in dataclasses.fields(Task)}
 
 
 def check(given: dict[str, Any]) -> None:

@@ -128,9 +128,13 @@ def _packed(x: Any, y: Any, action: Any, *outcomes: Any) -> Iterator[Packed]:
     try:
         lengths = {len(part) for part in (x, y, action, *outcomes) if part is not None}
     except TypeError as error:
-        raise UserError("x, y and action must be arrays or lists of episodes, as must rewards.") from error
+        raise UserError(
+            "x, y and action must be arrays or lists of episodes, as must rewards."
+        ) from error
     if x is None or y is None or len(lengths) > 1 or 0 in lengths:
-        raise UserError("x, y and any action, reward or end need the same number of episodes, at least 1.")
+        raise UserError(
+            "x, y and any action, reward or end need the same number of episodes, at least 1."
+        )
     for index in range(len(x)):
         try:
             xs, ys = ([_as_rows(views) for views in steps] for steps in (x[index], y[index]))

@@ -111,7 +111,11 @@ def sample_points(
 
 
 def _split_episodes(
-    batches: tf.data.Dataset, manifest: Manifest, split: SplitSettings, seed: int, rewarded: bool = False
+    batches: tf.data.Dataset,
+    manifest: Manifest,
+    split: SplitSettings,
+    seed: int,
+    rewarded: bool = False,
 ) -> tf.data.Dataset:
     """Batches of (position in the stream, record) -> `Batch`es."""
     split.check_views(manifest.views, manifest.ragged)
@@ -123,7 +127,9 @@ def _split_episodes(
         seeds = tf.stack([seed + tf.zeros_like(positions), positions], 1)
         arrays = records.decode(stored, fields)
         batch = Batch(split_views(arrays, split, seeds), seeds)
-        return RewardedBatch(*batch, Outcome(arrays["reward"], arrays["end"])) if rewarded else batch
+        return (
+            RewardedBatch(*batch, Outcome(arrays["reward"], arrays["end"])) if rewarded else batch
+        )
 
     return batches.map(prepare, num_parallel_calls=tf.data.AUTOTUNE)
 

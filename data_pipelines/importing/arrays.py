@@ -103,7 +103,9 @@ def read(file: Path, settings: ImportSettings, summary: Summary) -> Iterator[Rec
             add_action(actions, step, action, str(file))
         frames = [frame((episode, step, view)) for step, view in real]
         its = {name: steps[episode] for name, steps in outcomes.items()}
-        yield Recording(frames, actions, splits[episode], axes, has_choices=has_choices, outcomes=its)
+        yield Recording(
+            frames, actions, splits[episode], axes, has_choices=has_choices, outcomes=its
+        )
 
 
 def _load(file: Path, summary: Summary) -> dict[str, np.ndarray]:

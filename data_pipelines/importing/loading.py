@@ -29,7 +29,12 @@ class Loaded(NamedTuple):
     changes: collections.Counter[str]
 
 
-def load_episode(frames: list[Frame], action: np.ndarray, outcomes: dict[str, np.ndarray], settings: ImportSettings) -> Loaded:
+def load_episode(
+    frames: list[Frame],
+    action: np.ndarray,
+    outcomes: dict[str, np.ndarray],
+    settings: ImportSettings,
+) -> Loaded:
     """Frames whose steps count from 0, with one row of `action` for each step."""
     x: list[list] = [[] for _ in action]
     y: list[list] = [[] for _ in action]

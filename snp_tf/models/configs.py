@@ -17,7 +17,7 @@ DEEPEST, MOST_STEPS = 1024, 32
 
 Shapes = dict[str, tuple[int, ...]]
 
-PLANNING = ("horizon", "candidates", "iterations", "discount")
+_OF_PLANS = {"action_space", "horizon", "candidates", "iterations", "discount"}
 
 # For each camera: the numbers in a viewpoint, and the fields that calibrate it.
 CAMERAS: dict[str, tuple[int, set[str]]] = {
@@ -122,7 +122,7 @@ class AgentConfig(Config):
 
     @property
     def used_fields(self) -> set[str]:
-        return super().used_fields - (set() if self.reward_size else {"action_space", *PLANNING})
+        return super().used_fields - (set() if self.reward_size else _OF_PLANS)
 
     def handed_on(self, shapes: Shapes) -> dict[str, Any]:
         fields = super().handed_on(shapes)

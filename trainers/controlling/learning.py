@@ -4,10 +4,8 @@ import dataclasses
 import math
 import time
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from data_pipelines.environments import Environment
 from data_pipelines.episodes.growing import GrowingSet
@@ -50,7 +48,6 @@ class Agent:
         self._waiting: list[Played] | None = None if self._learner.restore(run) else []
         for arrays in self._stored:
             self._remember(Played.from_stored(arrays))
-        self._log = MetricsLog(run.folder, self.steps)
 
     @property
     def steps(self) -> int:
@@ -63,6 +60,7 @@ class Agent:
 
     def learn(self) -> int:
         """Returns the signal that stopped the run, or 0. Either way all is saved."""
+        self._log = MetricsLog(self._run.folder, self.steps)
         saved, bar = time.monotonic(), progress_bar(self._settings.steps, "step", self.steps)
         with signals.deferred() as received, bar:
             while not (self.is_finished or max(received)):
@@ -121,7 +119,9 @@ class Agent:
             batch = self._replay.sample(self._settings.batch_size, rng)
             if metrics := self._learner.update([batch]):
                 rows.append(metrics)
-        means = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]} if rows else {}
+        means = (
+            {name: float(np.mean([row[name] for row in rows])) for name in rows[0]} if rows else {}
+        )
         return means | {"train_seconds": time.perf_counter() - start}
 
     def _save(self) -> None:
@@ -130,13 +130,6 @@ class Agent:
             write_whole(self._run.folder / drawing.FILE_NAME, picture)
             self._log.sync()
             self._learner.save(self._run)
-
-
-class _Terms(Loss):
-    """A `Loss` whose function returns its terms too."""
-
-    def sums(self, model: Any, part: Any, settings: Any, scheduled: Any) -> dict[str, tf.Tensor]:
-        return self._function(model, part)
 
 
 def _learner(config: ControlConfig, settings: ControlSettings, actions: int) -> Learner:
@@ -150,5 +143,5 @@ def _learner(config: ControlConfig, settings: ControlSettings, actions: int) -> 
         weight_decay=0.05,
         dropout_from="never",
     )
-    objective = _Terms(lambda model, batch: training.losses(model, config.actions, batch))
+    objective = Loss(lambda model, batch: training.losses(model, config.actions, batch))
     return Learner(config.build, usual, objective=objective, jit_compile=True)

@@ -59,7 +59,9 @@ class Replay:
             chosen = rng.integers(count, size=_PICTURES_A_BATCH)
             pictures, their_z = self._pictures.array[chosen], self._their_z.array[chosen]
         real, seed = (wanted <= last)[:, 2:].astype(np.float32), rng.integers(2**31, size=2)
-        return Stretches(z, action, Outcome(*outcome), real, pictures, their_z, seed.astype(np.int32))
+        return Stretches(
+            z, action, Outcome(*outcome), real, pictures, their_z, seed.astype(np.int32)
+        )
 
     @property
     def _steps(self) -> tuple[Rows, ...]:

@@ -31,9 +31,12 @@ class Objective(Protocol):
 
 
 class Loss:
-    """Minimises `function(model, part)`, a float32 scalar, summed over the parts of a batch."""
+    """Minimises `function(model, part)`, a float32 scalar, summed over the parts of a batch.
 
-    def __init__(self, function: Callable[[Any, Any], tf.Tensor]) -> None:
+    The function may instead return scalars by name, of which the one called "loss" is minimised.
+    """
+
+    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
         self._function = function
 
     def schedule(self, settings: TrainingSettings, progress: Progress) -> Scheduled:
@@ -42,7 +45,8 @@ class Loss:
     def sums(
         self, model: Any, part: Any, settings: TrainingSettings, scheduled: Scheduled
     ) -> dict[str, tf.Tensor]:
-        return {"loss": self._function(model, part)}
+        result = self._function(model, part)
+        return result if isinstance(result, dict) else {"loss": result}
 
     def metrics(self, totals: Mapping[str, float], scheduled: Scheduled) -> dict[str, float]:
         return dict(totals)
@@ -66,7 +70,11 @@ class WithOutcomes:
         sums = self._other.sums(model, part, settings, scheduled)
         errors = objective.outcome_errors(model, part.episode, part.outcome, part.seed)
         reward, end = (part.seed.shape[0] / settings.batch_size * error for error in errors)
-        return sums | {"loss": sums["loss"] + reward + end, "reward_error": reward, "end_error": end}
+        return sums | {
+            "loss": sums["loss"] + reward + end,
+            "reward_error": reward,
+            "end_error": end,
+        }
 
     def metrics(self, totals: Mapping[str, float], scheduled: Scheduled) -> dict[str, float]:
         errors = {name: totals[name] for name in ("reward_error", "end_error")}

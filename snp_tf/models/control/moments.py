@@ -72,7 +72,9 @@ class PictureCodes(Codes):
         radius = tf.sqrt(central[..., 2, 0] + central[..., 0, 2] + _LEAST_RADIUS**2)
         i, j = np.transpose(self._powers)
         listed = tf.reshape(central, [-1, masks.shape[1], (self._order + 1) ** 2])
-        shape = tf.gather(listed, i * (self._order + 1) + j, axis=2) / radius[..., None] ** (i + j - 1)
+        shape = tf.gather(listed, i * (self._order + 1) + j, axis=2) / radius[..., None] ** (
+            i + j - 1
+        )
         where = tf.stack([tf.sqrt(area) * 8 / len(self._places), *centres], -1)
         return tf.reshape(tf.concat([where, tf.tanh(3 * shape)], -1), [-1, self.size])
 
@@ -88,5 +90,7 @@ def _k_means(points: np.ndarray, count: int) -> np.ndarray:
         centres.append(points[distances(centres).min(1).argmax()])
     for _ in range(20):
         nearest = distances(centres).argmin(1)
-        centres = [points[nearest == k].mean(0) if k in nearest else c for k, c in enumerate(centres)]
+        centres = [
+            points[nearest == k].mean(0) if k in nearest else c for k, c in enumerate(centres)
+        ]
     return np.array(centres)

@@ -53,7 +53,9 @@ def losses(model: Control, space: ActionSpace, batch: Stretches) -> dict[str, tf
     # Each number is scored against its usual error, so those that are mostly noise count least.
     paces = abs(misses) / model.dynamics.pace
     usual = tf.stop_gradient(tf.reduce_mean(paces[:, 0], 0)) + 0.02
-    terms = {"transition": _mean(tf.reduce_mean(paces * tf.reduce_mean(usual) / usual, -1), weights)}
+    terms = {
+        "transition": _mean(tf.reduce_mean(paces * tf.reduce_mean(usual) / usual, -1), weights)
+    }
     log_variance = tf.split(priors[0], 2, -1)[1]
     surprise = tf.stop_gradient(tf.square(misses[:, 0])) * tf.exp(-log_variance) + log_variance
     terms["spread"] = 0.5 * tf.reduce_mean(surprise - 2 * tf.math.log(model.dynamics.pace))
@@ -64,11 +66,15 @@ def losses(model: Control, space: ActionSpace, batch: Stretches) -> dict[str, tf
     errors = model.outcomes.errors(tf.concat([_present(model, s) for s in scored], 0), truth)
     terms |= {name: _mean(error, _first_twice(real)) for name, error in errors._asdict().items()}
 
-    real_next = _backed_up(model, _present(model, scored[0]), Outcome(*(f[:, 2] for f in batch.outcome)))
+    real_next = _backed_up(
+        model, _present(model, scored[0]), Outcome(*(f[:, 2] for f in batch.outcome))
+    )
     terms["value"] = _value_error(model, space, start, states[-1], real_next, batch)
     if batch.pictures is not None:
         pictures = tf.image.convert_image_dtype(batch.pictures, tf.float32)
-        terms["picture"] = 10 * tf.reduce_mean(tf.square(model.decoder.draw(batch.their_z) - pictures))
+        terms["picture"] = 10 * tf.reduce_mean(
+            tf.square(model.decoder.draw(batch.their_z) - pictures)
+        )
     return terms | {"loss": sum(terms.values()) + (_REWARD_WEIGHT - 1) * terms["reward"]}
 
 

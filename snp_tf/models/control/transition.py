@@ -97,7 +97,7 @@ class Transition(keras.layers.Layer):
         mean = h[:, : self.size] + pace * self.change(hidden)
         # The variance only describes the mean's errors. The bound keeps long samples finite.
         spread = 4 * tf.tanh(self.spread(tf.stop_gradient(hidden)) / 4) - 3
-        prior = tf.concat([mean, spread + 2 * tf.math.log(pace)], -1)
+        prior = tf.concat([mean, spread + tf.math.log(pace**2)], -1)
         z = gaussians.sample(prior, noise)
         if prior_drive is not None:
             z = gaussians.choose(prior_drive[:, -1] > 0, prior_drive[:, :-1], z)

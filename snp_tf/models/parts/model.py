@@ -5,7 +5,6 @@ import tensorflow as tf
 from snp_tf.episode import Episode
 from snp_tf.layers.clocks import NoClock
 from snp_tf.layers.pixels import Pixels
-from snp_tf.models import scenes
 from snp_tf.models.parts import geometry, training
 from snp_tf.models.parts.background import Background
 from snp_tf.models.parts.config import PartsConfig

@@ -27,7 +27,8 @@ from trainers.training.settings import SCHEDULES
 
 # The episodes to score. The shapes' error varies most between them.
 SCENES = {"shapes": 64, "cube": 16, "multi": 12}
-CURVES = [name for name in pretrained.NAMES if name not in [*SCENES, "tgqn_shapes"]]
+OF_PRESETS = [name for name in pretrained.NAMES if name != "cartpole_swingup"]
+CURVES = [name for name in OF_PRESETS if name not in [*SCENES, "tgqn_shapes"]]
 # What docs/paper.md adds to the presets of some models.
 TIMED = ["--minutes=45", "--steps=2147483647"]
 FINE_TUNED = {"snp_a": ["--steps=4000", "--learning_rate=4e-4", "--seed=2"]}
@@ -108,9 +109,13 @@ def test_the_papers_tgqn_scores_as_its_card_says_and_its_samples_differ():
 
 
 @pytest.mark.parametrize("name", pretrained.NAMES)
-def test_a_shipped_model_is_small_and_is_its_presets(name):
+def test_a_shipped_model_is_small(name):
+    assert sum(path.stat().st_size for path in pretrained.folder_of(name).rglob("*")) < 5e6
+
+
+@pytest.mark.parametrize("name", OF_PRESETS)
+def test_a_shipped_model_is_its_presets(name):
     folder = pretrained.folder_of(name)
-    assert sum(path.stat().st_size for path in folder.rglob("*")) < 5e6
     config, training = Run(folder).read_settings()
     if name in SCENES:
         preset = parse(f"--preset={name}_quick")

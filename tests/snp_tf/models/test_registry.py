@@ -11,9 +11,9 @@ from snp_tf.models.regression.config import RegressionConfig
 from snp_tf.saving.runs import Run
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import setting
-from tests.helpers import CONFIGS, TABLE_CONFIGS
+from tests.helpers import CONFIGS, CONTROL_CONFIGS, TABLE_CONFIGS
 
-LISTED = CONFIGS | TABLE_CONFIGS
+LISTED = CONFIGS | TABLE_CONFIGS | CONTROL_CONFIGS
 
 
 @dataclasses.dataclass(frozen=True)
