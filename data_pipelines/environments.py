@@ -82,7 +82,7 @@ class Environment:
     def step(self, action: np.ndarray) -> Step:
         space, total = self._env.action_space, 0.0
         if self.actions.discrete:
-            native = int(space.start + action.argmax())
+            native: Any = int(space.start + action.argmax())
         else:
             native = np.clip(action.reshape(space.shape), space.low, space.high).astype(space.dtype)
         for _ in range(self.settings.repeat):

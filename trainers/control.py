@@ -16,9 +16,10 @@ from data_pipelines.environments import EnvironmentSettings
 from snp_cli.command import Command
 from snp_tf.models.control.config import ControlConfig
 from snp_tf.support.errors import UserError
+from snp_tf.support.settings import Settings
 from trainers.controlling.settings import ControlSettings, Task
 
-GROUPS = [Task, EnvironmentSettings, ControlSettings, ControlConfig]
+GROUPS: list[type[Settings]] = [Task, EnvironmentSettings, ControlSettings, ControlConfig]
 # The environment settles these.
 _NO_FLAGS = ("model", "y_size", "action_size", "action_sizes", "action_space", "reward_size")
 _OF_PLAYING = {"env", "seed", "horizon", "candidates", "iterations"}

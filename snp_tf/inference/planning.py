@@ -27,7 +27,7 @@ Score = Callable[[Scenes], tf.Tensor]
 
 _ELITE_SHARE = 1 / 8
 # Between the noise of neighbouring steps. Independent pushes would cancel, and go nowhere.
-_CORRELATION = 0.5
+_CORRELATION = 0.7
 _LEAST_SPREAD = 0.05
 
 

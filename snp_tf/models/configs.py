@@ -96,10 +96,10 @@ class AgentConfig(Config):
     action_space: str = setting(
         "", "For plans: one_hot, or all lowest and all highest values. Data with rewards sets it."
     )
-    horizon: int = setting(6, "Steps in a plan.", 1, 100)
+    horizon: int = setting(8, "Steps in a plan.", 1, 100)
     candidates: int = setting(64, "Plans that are imagined at once.", 1, 4096)
     iterations: int = setting(3, "Rounds in which the plans are refined.", 1, 16)
-    discount: float = setting(0.97, "What a reward is worth if it comes one step later.", 0, 0.999)
+    discount: float = setting(0.95, "What a reward is worth if it comes one step later.", 0, 0.999)
 
     def __post_init__(self) -> None:
         super().__post_init__()

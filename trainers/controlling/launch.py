@@ -26,7 +26,7 @@ RETURNS = Format("snp-tf returns", version=1)
 
 
 def train(task: Task, given: dict[str, Any]) -> None:
-    run, stored = Run(task.workdir), {}
+    run, stored = Run(task.workdir), dict[str, Any]()
     if run.settings_path.exists():
         config, stored = _read(run)
         fixed = vars(config) | vars(EnvironmentSettings.pick(stored))

@@ -81,7 +81,7 @@ class Agent:
     def _play(self, figures: Mapping[str, float]) -> float:
         settings, space, start = self._settings, self._env.actions, time.perf_counter()
         rng = playing.stream(Purpose.TRAINING_EPISODE, settings.seed, len(self._stored))
-        policy: playing.Policy = lambda y, action: space.sample(rng)  # noqa: E731
+        policy: playing.Policy = lambda *_: space.sample(rng)  # noqa: E731
         most_actions = self._wanted - self._taken
         if self._waiting is not None:
             # What stands still in one episode must not be taken for background.

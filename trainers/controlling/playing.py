@@ -11,10 +11,12 @@ from data_pipelines.episodes.packing import Packed, pack
 from snp_tf.inference.predictor import Predictor
 from snp_tf.support.actions import ActionSpace
 
-# From the latest observation, and the action that led to it, to the next action.
-Policy = Callable[[np.ndarray, np.ndarray], np.ndarray]
+# From the latest observation, the action that led to it and its reward, to the next action.
+Policy = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 
 _LONGEST_BURST = 10
+# After so many steps without any reward, bursts of a random action come four times as often.
+_PATIENCE = 30
 
 
 class Purpose(enum.IntEnum):
@@ -64,7 +66,7 @@ def play(
     y, action = env.reset(int(rng.integers(2**31))), np.zeros(len(env.actions.low), np.float32)
     steps, over = [(y, action, 0.0, False)], False
     while not over and len(steps) <= most_actions:
-        action = policy(y, action)
+        action = policy(*steps[-1][:3])
         y, reward, end, over = env.step(action)
         steps.append((y, action, reward, end))
     ys, *others = zip(*steps, strict=True)
@@ -75,7 +77,7 @@ def planned(model: Predictor, rng: np.random.Generator) -> Policy:
     """For one episode."""
     session = model.session(int(rng.integers(2**31)))
 
-    def policy(y: np.ndarray, action: np.ndarray) -> np.ndarray:
+    def policy(y: np.ndarray, action: np.ndarray, reward: float) -> np.ndarray:
         session.step([[0.0]], [y], action=action)
         return session.act()
 
@@ -87,11 +89,12 @@ def exploring(policy: Policy, space: ActionSpace, noise: float, rng: np.random.G
 
     Noise alone would never take a good policy far from where it likes to be.
     """
-    burst: list[np.ndarray] = []
+    burst, unrewarded = list[np.ndarray](), 0
 
-    def noisy(y: np.ndarray, last_action: np.ndarray) -> np.ndarray:
-        action = policy(y, last_action)
-        if not burst and rng.random() < noise / 6:
+    def noisy(y: np.ndarray, last_action: np.ndarray, reward: float) -> np.ndarray:
+        nonlocal unrewarded
+        action, unrewarded = policy(y, last_action, reward), 0 if reward else unrewarded + 1
+        if not burst and rng.random() < noise * (4 if unrewarded > _PATIENCE else 1) / 6:
             burst.extend([space.sample(rng)] * int(rng.integers(1, _LONGEST_BURST + 1)))
         if burst or space.discrete:
             return burst.pop() if burst else action

@@ -8,7 +8,7 @@ from trainers.controlling.playing import Played
 
 _IMAGINED_STEPS = 4
 # Pictures train only the decoder, so few are kept and fewer are drawn.
-_PICTURE_STRIDE, _PICTURES_A_BATCH = 8, 8
+_PICTURE_STRIDE, _PICTURES_A_BATCH = 8, 4
 
 
 class Rows:

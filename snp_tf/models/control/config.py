@@ -10,7 +10,7 @@ from snp_tf.support.settings import setting
 if TYPE_CHECKING:
     from snp_tf.process import Process
 
-PATCH = 8
+PATCH = 4
 
 
 @dataclasses.dataclass(frozen=True)

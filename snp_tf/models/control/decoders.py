@@ -13,6 +13,8 @@ from snp_tf.layers.standardiser import Standardiser
 from snp_tf.models.control.config import PATCH
 
 _WIDTH = 64
+# About that of a place in a standardised code.
+_PLACE_SCALE = 4.0
 # In standard deviations of y. All real uncertainty is in z.
 _SHARPNESS = 0.01
 
@@ -37,14 +39,15 @@ class VectorDecoder(keras.layers.Layer):
 
 
 class PictureDecoder(keras.layers.Layer):
-    """The background, plus patches that one network draws from z and each patch's own vector."""
+    """The background, plus patches that one network draws from z and each patch's place."""
 
     def __init__(self, z_size: int, side: int) -> None:
         super().__init__()
         self.y_shape, self.chunk_size = (side, side, 3), light_views_per_chunk(side)
         self.scene, self.hidden = Dense(z_size, _WIDTH, gain=1), Hidden(_WIDTH, _WIDTH, 2)
-        scattered = keras.initializers.RandomNormal(stddev=1.0)
-        self.places = self.add_weight(((side // PATCH) ** 2, _WIDTH), scattered)
+        across = np.linspace(-_PLACE_SCALE, _PLACE_SCALE, side // PATCH, dtype=np.float32)
+        self._places = np.stack(np.meshgrid(across, across), -1).reshape(-1, 2)
+        self.place = Dense(2, _WIDTH, gain=1)
         self.last = Dense(_WIDTH, 3 * PATCH**2, gain=1e-3)
         self.background = self.add_weight(self.y_shape, "zeros", trainable=False)
         self.built = True
@@ -54,7 +57,9 @@ class PictureDecoder(keras.layers.Layer):
 
     def draw(self, z: tf.Tensor) -> tf.Tensor:
         """[P, D] -> [P, H, W, 3]."""
-        rows = tf.reshape(tf.nn.relu(self.scene(z)[:, None] + self.places), [-1, _WIDTH])
+        rows = tf.reshape(
+            tf.nn.relu(self.scene(z)[:, None] + self.place(self._places)), [-1, _WIDTH]
+        )
         across = self.y_shape[0] // PATCH
         patches = tf.reshape(self.last(self.hidden(rows)), [-1, across, across, 3 * PATCH**2])
         return self.background + tf.nn.depth_to_space(patches, PATCH)

@@ -63,11 +63,12 @@ class PictureCodes(Codes):
     def _moments(self, masks: tf.Tensor) -> tf.Tensor:
         # With one pixel more, a colour that is absent lies at the centre.
         area = tf.reduce_sum(masks, [2, 3]) + 1
-        centres, tables = [], []
+        centres, tables = list[tf.Tensor](), list[tf.Tensor]()
         for other_axis in 3, 2:
             centre = tf.reduce_sum(tf.reduce_sum(masks, other_axis) * self._places, -1) / area
             offsets = tf.stack([self._places - centre[..., None]] * (self._order + 1), -1)
-            centres, tables = [*centres, centre], [*tables, tf.math.cumprod(offsets, -1, True)]
+            centres.append(centre)
+            tables.append(tf.math.cumprod(offsets, -1, exclusive=True))
         central = tf.matmul(tables[0], masks @ tables[1], transpose_a=True) / area[..., None, None]
         radius = tf.sqrt(central[..., 2, 0] + central[..., 0, 2] + _LEAST_RADIUS**2)
         i, j = np.transpose(self._powers)

@@ -14,7 +14,7 @@ from snp_tf.support.actions import ActionSpace
 from snp_tf.support.seeds import Draws
 
 _ACTIONS_TRIED = 6
-_REAL_SHARE = 0.7
+_REAL_SHARE = 0.25
 # Of the terms that share weights with the transition's. The others have weights of their own.
 _REWARD_WEIGHT = 2.0
 
@@ -42,7 +42,7 @@ def losses(model: Control, space: ActionSpace, batch: Stretches) -> dict[str, tf
     """The "loss" and its terms."""
     z, action = tf.unstack(batch.z, axis=1), tf.unstack(batch.action / model.action_sizes, axis=1)
     start, real = _state(z[0], z[1], action[1]), batch.real
-    states, priors = [start], []
+    states, priors = [start], list[tf.Tensor]()
     for now in action[2:]:
         state, prior = _imagine(model, states[-1], now)
         states, priors = [*states, state], [*priors, prior]
