@@ -131,6 +131,19 @@ def serving(folder: Path) -> Rows:
             yield _python(f"{feature} `{name}`", feature, folder / name, size, unit, interface)
 
 
+def control(folder: Path) -> Rows:
+    """Choosing an action includes the step that reads the picture."""
+    exported(model := folder / "model", pretrained.folder_of("cartpole_swingup"))
+    for interface in measure.INTERFACES:
+        yield _python("step and act", "control", model, 1, "streams", interface)
+
+    def learn(steps: int) -> measure.Whole:
+        flags = "--env=Acrobot-v1", f"--steps={steps}", f"--workdir={folder}/{steps}"
+        return measure.whole("trainers.control", *flags)
+
+    yield _command("learn `Acrobot-v1`", 700, "steps", learn)
+
+
 def exported(folder: Path, run: Path) -> measure.Whole:
     """Makes `folder`/run and `folder`/export."""
     folder.mkdir()
@@ -138,4 +151,4 @@ def exported(folder: Path, run: Path) -> measure.Whole:
     return measure.whole("export.saved_model", f"--workdir={run}", f"--output={folder}/export")
 
 
-CASES = [data, importing, training, evaluation, forecast, serving]
+CASES = [data, importing, training, evaluation, forecast, serving, control]

@@ -45,6 +45,9 @@ class Session:
     def step(self, **inputs: np.ndarray) -> np.ndarray:
         return self._run("step", **inputs)["state"]
 
+    def act(self, **inputs: np.ndarray) -> np.ndarray:
+        return self._run("act", **inputs)["action"]
+
     def _run(self, name: str, **inputs: np.ndarray) -> dict:
         signature = self._signatures[name]
         feeds = {signature.inputs[key].name: array for key, array in inputs.items()}
@@ -79,6 +82,13 @@ def streaming(model: Any, streams: int) -> tuple[Work, Work]:
         lambda: held.update(state=model.step(**held, **context)),
         lambda: model.render(**held, **query),
     )
+
+
+def control(model: Any, streams: int) -> Work:
+    """From a picture to the next action."""
+    context, _, seed = request(model, np.ones(streams, int), 1)
+    state = model.start(**seed)
+    return lambda: model.act(state=model.step(state=state, **context))
 
 
 def rollout(model: Any, steps: int) -> Work:
@@ -145,6 +155,7 @@ def latency(model: Any) -> dict[str, Any]:
 
 
 OF_MODELS: dict[str, Callable[[Any, int], Work]] = {
+    "control": control,
     "rollout": rollout,
     "reference_rollout": reference_rollout,
     "step": lambda model, streams: streaming(model, streams)[0],

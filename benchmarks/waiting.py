@@ -10,7 +10,7 @@ from snp_tf.support import pretrained
 
 COMMANDS = [f"data_pipelines.{n}" for n in ("generate", "describe", "import_scenes", "to_npz")]
 COMMANDS += [f"trainers.{n}" for n in ("tgqn", "snp", "evaluate", "reproduce", "forecast")]
-COMMANDS += ["export.saved_model", "export.weights"]
+COMMANDS += ["trainers.control", "export.saved_model", "export.weights"]
 HELP_COLUMNS = ["Command", "`--help`, s"]
 STREAM_COLUMNS = ["Model", "Export, s", "Through", "Load, s", "`step`, ms", "`render`, ms"]
 STREAM_COLUMNS += ["Both: 99th percentile", "Both: early, late"]

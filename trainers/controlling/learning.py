@@ -2,10 +2,9 @@
 
 import dataclasses
 import math
+import statistics
 import time
 from collections.abc import Mapping
-
-import numpy as np
 
 from data_pipelines.environments import Environment
 from data_pipelines.episodes.growing import GrowingSet
@@ -81,11 +80,11 @@ class Agent:
     def _play(self, figures: Mapping[str, float]) -> float:
         settings, space, start = self._settings, self._env.actions, time.perf_counter()
         rng = playing.stream(Purpose.TRAINING_EPISODE, settings.seed, len(self._stored))
-        policy: playing.Policy = lambda *_: space.sample(rng)  # noqa: E731
         most_actions = self._wanted - self._taken
         if self._waiting is not None:
             # What stands still in one episode must not be taken for background.
             most_actions = min(most_actions, math.ceil(self._random_actions / _FIRST_EPISODES))
+            policy = playing.at_random(space, rng)
         else:
             noise = settings.exploration * (1 - 2 / 3 * self._taken / self._wanted)
             policy = playing.exploring(playing.planned(self._predictor, rng), space, noise, rng)
@@ -119,9 +118,7 @@ class Agent:
             batch = self._replay.sample(self._settings.batch_size, rng)
             if metrics := self._learner.update([batch]):
                 rows.append(metrics)
-        means = (
-            {name: float(np.mean([row[name] for row in rows])) for name in rows[0]} if rows else {}
-        )
+        means = {name: statistics.fmean(row[name] for row in rows) for name in (rows or [{}])[0]}
         return means | {"train_seconds": time.perf_counter() - start}
 
     def _save(self) -> None:

@@ -73,6 +73,10 @@ def play(
     return Played(np.array(ys), *(np.array(field, np.float32) for field in others))
 
 
+def at_random(space: ActionSpace, rng: np.random.Generator) -> Policy:
+    return lambda *_: space.sample(rng)
+
+
 def planned(model: Predictor, rng: np.random.Generator) -> Policy:
     """For one episode."""
     session = model.session(int(rng.integers(2**31)))

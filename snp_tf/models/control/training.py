@@ -15,8 +15,7 @@ from snp_tf.support.seeds import Draws
 
 _ACTIONS_TRIED = 6
 _REAL_SHARE = 0.25
-# Of the terms that share weights with the transition's. The others have weights of their own.
-_REWARD_WEIGHT = 2.0
+_WEIGHTS = {"reward": 2.0, "picture": 10.0}
 
 
 class Stretches(NamedTuple):
@@ -41,41 +40,44 @@ class Stretches(NamedTuple):
 def losses(model: Control, space: ActionSpace, batch: Stretches) -> dict[str, tf.Tensor]:
     """The "loss" and its terms."""
     z, action = tf.unstack(batch.z, axis=1), tf.unstack(batch.action / model.action_sizes, axis=1)
-    start, real = _state(z[0], z[1], action[1]), batch.real
-    states, priors = [start], list[tf.Tensor]()
+    states, priors = [_state(z[0], z[1], action[1])], list[tf.Tensor]()
     for now in action[2:]:
         state, prior = _imagine(model, states[-1], now)
-        states, priors = [*states, state], [*priors, prior]
-
-    # Errors grow along a rollout, and the near future matters most.
-    weights = real / tf.range(1.0, len(priors) + 1)
+        states.append(state)
+        priors.append(prior)
     misses = tf.stack([state.z for state in states[1:]], 1) - batch.z[:, 2:]
-    # Each number is scored against its usual error, so those that are mostly noise count least.
-    paces = abs(misses) / model.dynamics.pace
-    usual = tf.stop_gradient(tf.reduce_mean(paces[:, 0], 0)) + 0.02
-    terms = {
-        "transition": _mean(tf.reduce_mean(paces * tf.reduce_mean(usual) / usual, -1), weights)
-    }
-    log_variance = tf.split(priors[0], 2, -1)[1]
-    surprise = tf.stop_gradient(tf.square(misses[:, 0])) * tf.exp(-log_variance) + log_variance
-    terms["spread"] = 0.5 * tf.reduce_mean(surprise - 2 * tf.math.log(model.dynamics.pace))
+    terms = _transition_errors(misses, priors[0], model.dynamics.pace, batch.real)
 
     # The head sees the real next step, and every imagined one.
-    scored = [_state(z[1], z[2], action[2]), *states[1:]]
+    real_next = _present(model, _state(z[1], z[2], action[2]))
+    scored = tf.concat([real_next, *(_present(model, state) for state in states[1:])], 0)
     truth = Outcome(*(_first_twice(field[:, 2:]) for field in batch.outcome))
-    errors = model.outcomes.errors(tf.concat([_present(model, s) for s in scored], 0), truth)
-    terms |= {name: _mean(error, _first_twice(real)) for name, error in errors._asdict().items()}
+    for name, error in model.outcomes.errors(scored, truth)._asdict().items():
+        terms[name] = _mean(error, _first_twice(batch.real))
 
-    real_next = _backed_up(
-        model, _present(model, scored[0]), Outcome(*(f[:, 2] for f in batch.outcome))
-    )
-    terms["value"] = _value_error(model, space, start, states[-1], real_next, batch)
+    real = _backed_up(model, real_next, Outcome(*(field[:, 2] for field in batch.outcome)))
+    terms["value"] = _value_error(model, space, states[0], states[-1], real, batch)
     if batch.pictures is not None:
         pictures = tf.image.convert_image_dtype(batch.pictures, tf.float32)
-        terms["picture"] = 10 * tf.reduce_mean(
-            tf.square(model.decoder.draw(batch.their_z) - pictures)
-        )
-    return terms | {"loss": sum(terms.values()) + (_REWARD_WEIGHT - 1) * terms["reward"]}
+        terms["picture"] = tf.reduce_mean(tf.square(model.decoder.draw(batch.their_z) - pictures))
+    return terms | {"loss": sum(_WEIGHTS.get(name, 1) * term for name, term in terms.items())}
+
+
+def _transition_errors(
+    misses: tf.Tensor, first_prior: tf.Tensor, pace: tf.Tensor, real: tf.Tensor
+) -> dict[str, tf.Tensor]:
+    """Of the mean, from its `misses` [B, H, D], and of the variance at the first step."""
+    sizes = abs(misses) / pace
+    # Each number is scored against its usual error, so those that are mostly noise count least.
+    usual = tf.stop_gradient(tf.reduce_mean(sizes[:, 0], 0)) + 0.02
+    by_step = tf.reduce_mean(sizes * tf.reduce_mean(usual) / usual, -1)
+    log_variance = tf.split(first_prior, 2, -1)[1]
+    surprise = tf.stop_gradient(tf.square(misses[:, 0])) * tf.exp(-log_variance) + log_variance
+    return {
+        # Errors grow along a rollout, and the near future matters most.
+        "transition": _mean(by_step, real / tf.range(1.0, real.shape[1] + 1)),
+        "spread": 0.5 * tf.reduce_mean(surprise - 2 * tf.math.log(pace)),
+    }
 
 
 def _value_error(

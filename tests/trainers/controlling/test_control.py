@@ -55,7 +55,7 @@ def chase(tmp_path_factory):
 @pytest.mark.slow
 def test_a_tiny_environment_is_learned_from_its_pictures(chase, tmp_path):
     env, rng = environment("Chase-v0"), np.random.default_rng(0)
-    at_random = [playing.play(env, lambda *_: env.actions.sample(rng), rng) for _ in range(300)]
+    at_random = [playing.play(env, playing.at_random(env.actions, rng), rng) for _ in range(300)]
     returns = returns_of(tmp_path, f"--workdir={chase}", "--episodes=30", "--seed=1")
     assert len(returns) == 30
     assert np.mean(returns) > 4 * np.mean([episode.total_reward for episode in at_random])
