@@ -152,7 +152,7 @@ def _make(settings: EnvironmentSettings, image_size: int) -> Any:
         warnings.filterwarnings("ignore", category=DeprecationWarning, module="dm_control")
     try:
         env = gymnasium.make(settings.env, **options)
-    except (gymnasium.error.Error, ImportError, TypeError) as error:
+    except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
         raise UserError(f"Cannot make the environment {settings.env}: {error}") from error
     if options and "rgb_array" not in env.metadata.get("render_modes", ()):
         raise UserError(f"{settings.env} has no camera: it does not render to rgb_array.")

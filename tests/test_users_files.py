@@ -54,6 +54,9 @@ COMMANDS = {
     "data_pipelines.to_npz": Case("--data=~/episodes --output=~/mine"),
     "export.saved_model": Case("--pretrained=gp_a --output=~/mine", "", is_slow=True),
     "export.weights": Case("--workdir=~/run --output=~/mine"),
+    "trainers.control": Case(
+        "--env=CartPole-v1 --steps=5 --width=4 --workdir=~/mine", is_slow=True
+    ),
     "trainers.evaluate": Case(
         "--workdir=~/run --episodes=2 --samples=2 --output=~/mine",
         "metrics.json report.html errors.png curves.png",

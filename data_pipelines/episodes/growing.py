@@ -16,6 +16,7 @@ from data_pipelines.episodes.manifest import FILE_NAME, Manifest, Shard, shard_n
 from data_pipelines.episodes.packing import Packed
 from data_pipelines.episodes.reader import stored_episodes, trimmed
 from snp_tf.support.files import check_unused, remove_drafts, write_whole
+from snp_tf.support.formats import blaming
 from snp_tf.support.storage import Location
 
 # The last shard is written anew for each episode, so it is kept small.
@@ -37,7 +38,8 @@ class GrowingSet:
             check_unused(folder)
             return
         manifest = Manifest.read(folder / FILE_NAME)
-        self._layout = Layout.of(manifest)
+        with blaming(folder / FILE_NAME):
+            self._layout = Layout.of(manifest)
         self._counts = [shard.episodes for shard in manifest.shards]
         self._count_the_last_episode()
         EpisodeSet(folder, self._manifest()).verify()

@@ -92,7 +92,9 @@ def read(file: Path, settings: ImportSettings, summary: Summary) -> Iterator[Rec
     by_step = tuple(images.shape[index] for index, letter in enumerate(letters) if letter in "ET")
     given = sorted(arrays.keys() & _OUTCOMES)
     unfit = [name for name in given if arrays[name].shape != by_step]
-    summary.left_out.name("Arrays that lack one number for each step", unfit)
+    summary.left_out.name(
+        "Rewards and ends, which need one number for each step", given * bool(unfit)
+    )
     outcomes = {} if unfit else {_OUTCOMES[name]: expanded(name, 2, 0) for name in given}
     if "end" in outcomes and outcomes["end"][:, :-1].any():
         raise UserError(f"{file} has an end before a recording's last step. Split it there.")

@@ -44,7 +44,9 @@ class ActionSpace(NamedTuple):
     @classmethod
     def spanned_by(cls, action: np.ndarray) -> Self:
         """The smallest space that holds an episode's actions [T, A]. The first may be all zero."""
-        action = action[1:] if len(action) > 1 and not action[0].any() else action
+        if not action[0].any() and len(action) == 1:
+            return cls(action[0], action[0], discrete=True)
+        action = action if action[0].any() else action[1:]
         one_hot = np.isin(action, (0, 1)).all() and (action.sum(1) == 1).all()
         return cls(action.min(0), action.max(0), bool(one_hot))
 

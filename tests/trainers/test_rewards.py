@@ -80,6 +80,8 @@ def test_the_manifest_says_what_actions_and_rewards_there_are(tmp_path):
         with write_episodes(tmp_path / name) as writer:
             writer.add(X, Y, action, "train", reward=[0, -5, 2])
             writer.add(X, Y, 9 * np.array(action), "test", reward=[0, 50, 2], end=[0, 0, True])
+            if name == "choices":
+                writer.add(X[:1], Y[:1], [[0, 0]], "train", reward=[0])
     assert open_set(tmp_path / "amounts").manifest.model == {
         "reward_size": "5",
         "action_sizes": "2,4",
@@ -114,7 +116,7 @@ def test_import_cuts_rewards_and_ends_with_the_pictures(tmp_path, capsys):
     assert found == [([0, 0.5, 1], [0, 0, 0]), ([1.5, 2, 2.5], [0, 0, 1])]
     np.savez(tmp_path / "b.npz", images=PIXELS[:6], rewards=steps[1:])
     assert not imported(tmp_path / "b.npz")[0].manifest.has_outcomes
-    assert "lack one number for each step: rewards" in capsys.readouterr().out
+    assert "need one number for each step: rewards" in capsys.readouterr().out
     np.savez(tmp_path / "c.npz", images=PIXELS[:6], ends=steps == 2)
     assert_import_refused(tmp_path / "c.npz", "an end before", tmp_path)
 

@@ -27,6 +27,8 @@ RETURNS = Format("snp-tf returns", version=1)
 
 def train(task: Task, given: dict[str, Any]) -> None:
     run, stored = Run(task.workdir), dict[str, Any]()
+    # These two, if empty, ask for the environment's usual value.
+    given = {name: v for name, v in given.items() if v or name not in ("observe", "repeat")}
     if run.settings_path.exists():
         config, stored = _read(run)
         fixed = vars(config) | vars(EnvironmentSettings.pick(stored))
@@ -42,6 +44,8 @@ def train(task: Task, given: dict[str, Any]) -> None:
         if stored:
             _check_spaces(env, config)
         config = dataclasses.replace(config, **_spaces_of(env))
+        # Only now may it turn out that it cannot draw.
+        env.reset(0)
         with exclusive(run.folder, f"Another trainer is using {run.folder}."):
             remove_drafts(run.folder)
             agent = Agent(run, env, config, settings) if stored else None

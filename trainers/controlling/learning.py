@@ -13,6 +13,7 @@ from snp_tf.inference.local import LocalPredictor
 from snp_tf.models.control import training
 from snp_tf.models.control.config import ControlConfig
 from snp_tf.saving.runs import Run
+from snp_tf.support.errors import UserError
 from snp_tf.support.files import write_whole
 from trainers.controlling import drawing, playing
 from trainers.controlling.playing import Played, Purpose
@@ -24,7 +25,7 @@ from trainers.training.metrics_log import MetricsLog
 from trainers.training.objectives import Loss
 from trainers.training.settings import TrainingSettings
 
-# The random actions are shared among at least so many episodes.
+# The random actions are shared among about so many episodes.
 _FIRST_EPISODES = 12
 
 
@@ -47,6 +48,8 @@ class Agent:
         self._waiting: list[Played] | None = None if self._learner.restore(run) else []
         for arrays in self._stored:
             self._remember(Played.from_stored(arrays))
+        if run.step and not self._taken:
+            raise UserError(f"{run.folder} has lost its episodes. It can play, but not train on.")
 
     @property
     def steps(self) -> int:

@@ -72,7 +72,9 @@ def _start_from(source: Run, config: Config, model: Process) -> bool:
         )
     if is_new := bool(model.rig_weights) and trained.rig != config.rig:
         print("The rig is new, so the background and the effect of actions are learned afresh.")
-    source.load_weights(model, leave_out=(*model.rig_weights * is_new, *misfits, "outcomes."))
+    rewards = {getattr(each, "reward_size", "") for each in (trained, config)}
+    head = ["outcomes."] * (is_new or len(rewards) > 1)
+    source.load_weights(model, leave_out=(*model.rig_weights * is_new, *misfits, *head))
     return is_new
 
 

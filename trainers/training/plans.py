@@ -76,14 +76,17 @@ def make_plan(
             run.folder / "data", WorldSettings.pick(inherited | values), threads, follows
         )
     manifest = data.manifest
+    stated = manifest.model
     if source:
         inherited = source.handed_on(manifest.item_shapes)
+        # Weights that are kept must go on reading the data in their own scales.
+        stated = {n: v for n, v in stated.items() if n in source.rig or n not in inherited}
     split = SplitSettings.pick({"regime": usual_regime(manifest)} | values)
     config_type = registry.choose(inherited | values, family)
     sizes = config_type.sizes_for(manifest.item_shapes, manifest.length)
     # The paper's regression tasks are learned and scored in the paper's units.
     usual = {"standardise": manifest.source.get("world") != "gp"}
-    config = config_type.pick(usual | inherited | sizes | manifest.model | values)
+    config = config_type.pick(usual | inherited | sizes | stated | values)
     _refuse_unused_flags(config, family, given)
     if not settings.data and (changes := _size_changes(config, data)):
         raise UserError(

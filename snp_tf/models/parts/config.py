@@ -3,7 +3,7 @@
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
-from snp_tf.models.configs import CAMERAS, DEEPEST, CameraConfig, SceneConfig, Shapes
+from snp_tf.models.configs import CAMERAS, DEEPEST, AgentConfig, CameraConfig, SceneConfig, Shapes
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import setting
 
@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from snp_tf.process import Process
 
 # What it uses of the settings that the models of pictures share.
-_SHARED = {"model", "image_size", "viewpoint_size", "action_size", "pixel_variance"}
-_IMPORTED = {"camera_axes", "scene_frame", "action_sizes"}
+_SHARED = {"image_size", "viewpoint_size", "pixel_variance"}
+_SHARED |= {field.name for field in dataclasses.fields(AgentConfig)}
+_IMPORTED = {"camera_axes", "scene_frame"}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -108,7 +109,7 @@ def test_a_killed_run_keeps_every_episode_and_learns_to_stay_short_of_the_end(tm
     # The last line may be that of an episode which was about to be stored.
     before = log.read_text().splitlines()[:-1]
 
-    control.main([f"--workdir={run}"])
+    control.main([f"--workdir={run}", "--repeat=0"])
     episodes = stored(run)
     assert log.read_text().splitlines()[: len(before)] == before
     assert [row["return"] for row in logged(run)] == pytest.approx(
@@ -122,6 +123,8 @@ def test_a_killed_run_keeps_every_episode_and_learns_to_stay_short_of_the_end(tm
     control.main([f"--workdir={run}"])
     assert snapshot(run) == finished
     assert_refused(control.main, [f"--workdir={run}", "--repeat=2"], "repeat=1 (not 2)", tmp_path)
+    shutil.rmtree(run / "episodes")
+    assert_refused(control.main, [f"--workdir={run}"], "has lost its episodes", tmp_path)
 
 
 @pytest.mark.slow
@@ -162,6 +165,7 @@ def test_a_stretch_stays_within_its_episode():
     [
         (["--env=Chace-v0"], "Did you mean: `Chase`?"),
         (["--env=absent:Chase-v0"], "No module named 'absent'"),
+        (["--env=a:b:c"], "Cannot make the environment"),
         (["--env=Keys-v0"], "actions of Keys-v0 are MultiBinary"),
         (["--env=Endless-v0"], "bounded Box"),
         (["--env=Words-v0"], "observations of Words-v0 are Sequence"),
