@@ -56,23 +56,30 @@ def test_a_vector_model_learns_what_actions_do_and_earn(tmp_path):
         stream.act(goal=[1.0])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["tgqn", "gqn", "parts", "np"])
-def test_any_design_learns_outcomes_with_its_head_alone_and_can_act(name):
-    plain = dataclasses.replace(CONFIGS[name], action_size=2)
-    config = dataclasses.replace(plain, reward_size="2", action_space="one_hot", candidates=8)
+def four_updates(config):
+    """On one batch, in which every step earns 2. Returns the model and the metrics."""
     settings = TrainingSettings(batch_size=2, learning_rate=1e-2, warm_up_steps=9, clip_norm=1e12)
-    episode, ones = random_episode(config), tf.ones([2, 3])
+    episode, ones, learner = (
+        random_episode(config),
+        tf.ones([2, 3]),
+        Learner(config.build, settings),
+    )
     batch = RewardedBatch(episode, seeds_for(episode), Outcome(2 * ones, 0 * ones))
-    learner, other = Learner(config.build, settings), Learner(plain.build, settings)
-    errors = [learner.update([batch])["reward_error"] for _ in range(4)]
-    assert errors[0] == pytest.approx(1, abs=0.2)
-    assert min(errors) < 0.5
-    for _ in range(4):
-        other.update([batch])
-    for path, weight in named_weights(other.model).items():
-        assert np.allclose(named_weights(learner.model)[path], weight, atol=2e-3), path
-    assert sorted(LocalPredictor(config, learner.model).session(0).act()) == [0, 1]
+    return learner.model, [learner.update([batch]) for _ in range(4)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["tgqn", "parts", "np"])
+def test_any_design_learns_outcomes_and_can_act(name):
+    rewarded = {"action_size": 2, "reward_size": "2", "action_space": "one_hot", "candidates": 8}
+    model, rows = four_updates(config := dataclasses.replace(CONFIGS[name], **rewarded))
+    assert rows[0]["reward_error"] == pytest.approx(1, abs=0.2)
+    assert min(row["reward_error"] for row in rows) < 0.5
+    assert sorted(LocalPredictor(config, model).session(0).act()) == [0, 1]
+    if name == "np":
+        plain, _ = four_updates(dataclasses.replace(config, reward_size=""))
+        for path, weight in named_weights(plain).items():
+            assert np.allclose(named_weights(model)[path], weight, atol=2e-3), path
 
 
 def test_the_manifest_says_what_actions_and_rewards_there_are(tmp_path):

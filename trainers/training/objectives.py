@@ -58,11 +58,13 @@ def usual_objective(model: Process) -> Objective:
 
 
 class WithOutcomes:
-    """Adds the errors of the predicted rewards and ends to another objective."""
+    """Adds the errors of the predicted rewards and ends to another objective.
+
+    It is never compiled, since the number of real points in its filter varies.
+    """
 
     def __init__(self, other: Objective) -> None:
         self._other, self.schedule = other, other.schedule
-        self.worth_compiling = getattr(other, "worth_compiling", lambda _: False)
 
     def sums(
         self, model: Process, part: RewardedBatch, settings: TrainingSettings, scheduled: Scheduled

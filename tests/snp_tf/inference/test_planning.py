@@ -89,7 +89,7 @@ def test_discrete_plans_agree_with_trying_every_sequence(seed):
 
 def test_continuous_plans_reach_the_best_place_within_their_bounds():
     model = walker(np.eye(2), Known(lambda place: -tf.reduce_sum(abs(place - [7.0, 3.0]), 1)))
-    found = next_actions(model, "0,-1,10,1", horizon=2, candidates=256, iterations=6)
+    found = next_actions(model, "0,-1,10,1", horizon=2, candidates=1024, iterations=12)
     assert found == pytest.approx(np.tile([7, 1], (4, 1)), abs=0.2)
     assert found[:, 1].max() <= 1
 

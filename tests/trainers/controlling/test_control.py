@@ -200,6 +200,7 @@ def test_other_files_and_other_models_are_left_alone(tmp_path):
     shipped, output = "--pretrained=cartpole_swingup", f"--output={tmp_path / 'new'}"
     assert_refused(control.main, ["--env=Cliff-v0", f"--workdir={tmp_path}"], "not empty", tmp_path)
     assert_refused(control.main, [shipped, f"--output={tmp_path}"], "exists already", tmp_path)
-    assert_refused(control.main, [shipped, output, "--env=Chase-v0"], "does not fit", tmp_path)
+    reacher = "--env=dm_control/reacher-easy-v0"
+    assert_refused(control.main, [shipped, output, reacher], "action_size=2 (not 1)", tmp_path)
     assert_refused(control.main, ["--pretrained=gp_a", output], "another command", tmp_path)
     assert_refused(evaluate.main, [shipped, output], "trainers.control", tmp_path)
