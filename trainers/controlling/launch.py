@@ -21,6 +21,7 @@ from trainers.controlling import drawing, playing
 from trainers.controlling.learning import Agent
 from trainers.controlling.settings import ControlSettings, Task
 from trainers.training import signals
+from trainers.training.plans import settings_of
 
 RETURNS = Format("snp-tf returns", version=1)
 
@@ -86,9 +87,7 @@ def play(task: Task, given: dict[str, Any]) -> None:
 
 
 def _read(run: Run) -> tuple[ControlConfig, dict[str, Any]]:
-    config, stored = run.read_settings()
-    if not isinstance(config, ControlConfig):
-        raise UserError(f"{run.folder} holds a {config.model} model, which another command made.")
+    config, stored = settings_of(run, ControlConfig)
     with blaming(run.settings_path):
         ControlSettings.pick(stored), EnvironmentSettings.pick(stored)
     return config, stored

@@ -109,7 +109,7 @@ def source_config(family: type[Config], values: dict[str, Any]) -> Config | None
     if not values.get("start_from"):
         return None
     source = Run.named(values["start_from"])
-    config, _ = _settings_of(source, family)
+    config, _ = settings_of(source, family)
     if change := _design_change(config, values):
         presets = RENAMED_PRESETS.get(vars(config)["design"])
         raise UserError(
@@ -152,7 +152,7 @@ def _stored(run: Run, family: type[Config], given: dict[str, Any]) -> dict[str, 
         if {"best", "checkpoints", METRICS_FILE} & set(run.folder.names()):
             raise UserError(f"{run.folder} holds results but no config.json. Choose a new folder.")
         return {}
-    config, training = _settings_of(run, family)
+    config, training = settings_of(run, family)
     with blaming(run.settings_path):
         settings, _ = TrainingSettings.pick(training), SplitSettings.pick(training)
         if not settings.data:
@@ -170,7 +170,8 @@ def _stored(run: Run, family: type[Config], given: dict[str, Any]) -> dict[str, 
     return training | vars(config)
 
 
-def _settings_of(run: Run, family: type[Config]) -> tuple[Config, dict[str, Any]]:
+def settings_of[C: Config](run: Run, family: type[C]) -> tuple[C, dict[str, Any]]:
+    """`run.read_settings()`, unless its model is not of `family`."""
     config, training = run.read_settings()
     if not isinstance(config, family):
         raise UserError(f"{run.folder} holds a {config.model} model, which another command made.")
