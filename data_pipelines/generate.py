@@ -49,7 +49,12 @@ def generate(given: dict[str, Any]) -> None:
         print(f"{data.folder} holds {data.manifest.summary()}.")
 
 
-main = Command(__doc__, [Options, WorldSettings], generate, required=["output"])
+def _check(given: dict[str, Any]) -> None:
+    WorldSettings.pick(given)
+    Options.pick(given).shard_range(1)
+
+
+main = Command(__doc__, [Options, WorldSettings], generate, required=["output"], check=_check)
 
 if __name__ == "__main__":
     main()

@@ -19,7 +19,9 @@ def import_scenes(given: dict[str, Any]) -> None:
     print(*run(ImportSettings.pick(given)), sep="\n")
 
 
-main = Command(__doc__, [ImportSettings], import_scenes, required=["input", "output"])
+main = Command(
+    __doc__, [ImportSettings], import_scenes, ["input", "output"], check=ImportSettings.pick
+)
 
 if __name__ == "__main__":
     main()

@@ -12,6 +12,7 @@ from snp_cli.command import Command
 from snp_tf.support.errors import UserError
 from snp_tf.support.pretrained import NAMES, folder_of
 from snp_tf.support.settings import Settings, setting
+from snp_tf.support.storage import PathLike
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,15 +21,18 @@ class Options(Settings):
     pretrained: str = setting("", f"In its place, a model in the package: {', '.join(NAMES)}.")
     output: str = setting("", "The folder of versions.")
 
+    def folder(self) -> PathLike:
+        if bool(self.workdir) == bool(self.pretrained):
+            raise UserError("Give one of --workdir and --pretrained. See --help.")
+        return self.workdir or folder_of(self.pretrained)
+
 
 def export(given: dict[str, Any]) -> None:
     from export import writer
     from snp_tf.saving.runs import TABLE_FILE, Run
 
     options = Options.pick(given)
-    if bool(options.workdir) == bool(options.pretrained):
-        raise UserError("Give one of --workdir and --pretrained. See --help.")
-    run = Run(options.workdir or folder_of(options.pretrained))
+    run = Run(options.folder())
     notes = [path for path in [run.folder / TABLE_FILE] if path.exists()]
     config, _ = run.read_settings()
     for path in notes:
@@ -38,7 +42,9 @@ def export(given: dict[str, Any]) -> None:
     print(f"Exported {version}.")
 
 
-main = Command(__doc__, [Options], export, required=["output"])
+main = Command(
+    __doc__, [Options], export, ["output"], check=lambda given: Options.pick(given).folder()
+)
 
 if __name__ == "__main__":
     main()

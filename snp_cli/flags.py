@@ -13,7 +13,7 @@ from typing import Any
 from absl import flags
 
 from snp_tf.support.errors import UserError
-from snp_tf.support.settings import Settings
+from snp_tf.support.settings import Settings, check_value
 
 # Where a command has presets, this entry of the result names the flags that a file set last.
 FROM_FILES = "from_files"
@@ -36,7 +36,10 @@ def parse(
     hidden: Sequence[str] = (),
 ) -> dict[str, Any]:
     """The values that `arguments` give to fields of `groups`, by name. Defaults are left out."""
-    known = _define(groups, defaults)
+    fields = collections.defaultdict(list)
+    for field in (field for group in groups for field in dataclasses.fields(group)):
+        fields[field.name].append(field)
+    known = _define(fields, defaults)
     known.remove_flag_values(hidden)
     if {"-h", "--help"} & set(arguments):
         print(f"{usage}\n{known.module_help(__name__).split(':', 1)[1]}")
@@ -52,16 +55,16 @@ def parse(
         raise UserError(f"Unexpected argument '{stray[0]}'. Flags are written --name=value.")
     given = {name: known[name].value for name in known if known[name].present}
     given = {name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}
+    for name, value in given.items():
+        check_value(value, fields[name])
     in_file = {_name(text, known): filed for text, filed in expanded if text.startswith("-")}
     from_files = tuple(name for name in sorted(given) if in_file.get(name))
     return given | ({FROM_FILES: from_files} if presets and from_files else {})
 
 
-def _define(groups: Sequence[type[Settings]], defaults: Mapping[str, Any]) -> flags.FlagValues:
+def _define(by_name: Mapping[str, list], defaults: Mapping[str, Any]) -> flags.FlagValues:
     """A field that several groups have is one flag, with the first one's default."""
-    known, by_name = flags.FlagValues(), collections.defaultdict(list)
-    for field in (field for group in groups for field in dataclasses.fields(group)):
-        by_name[field.name].append(field)
+    known = flags.FlagValues()
     for name, fields in by_name.items():
         choices = ", ".join(dict.fromkeys(c for field in fields for c in field.metadata["choices"]))
         text = fields[0].metadata["description"] + (f" One of: {choices}." if choices else "")

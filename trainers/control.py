@@ -16,6 +16,7 @@ from data_pipelines.environments import EnvironmentSettings
 from snp_cli.command import Command
 from snp_tf.models.control.config import ControlConfig
 from snp_tf.support.errors import UserError
+from snp_tf.support.pretrained import folder_of
 from snp_tf.support.settings import Settings
 from trainers.controlling.settings import ControlSettings, Task
 
@@ -29,6 +30,8 @@ _OF_PLAYING |= {field.name for field in dataclasses.fields(Task)}
 def check(given: dict[str, Any]) -> None:
     for group in GROUPS:
         group.pick(given)
+    if given.get("pretrained"):
+        folder_of(given["pretrained"])
     if "episodes" in given and not given.get("output"):
         raise UserError("--episodes is for playing, with --output. Training stops at --steps.")
     if given.get("output") and (unused := sorted(given.keys() - _OF_PLAYING)):

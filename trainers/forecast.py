@@ -7,6 +7,7 @@ Run it again on the same RUN with new rows, and it merges them in and forecasts 
 """
 
 import dataclasses
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -122,11 +123,14 @@ def _read_places(at: str, x: list[str]) -> Any:
 
 
 def _check(given: dict[str, Any]) -> None:
-    FitSettings.pick(given)
-    ResultSettings.pick(given)
+    for group in GROUPS:
+        group.pick(given)
+    folder = Location(given["workdir"])
+    if folder.is_local and not os.path.exists(folder) and not given.get("time"):
+        raise UserError("--time is required. See --help.")
 
 
-GROUPS = [Files, Layout, UpdateSettings, FitSettings, ResultSettings]
+GROUPS: list[type[Settings]] = [Files, Layout, UpdateSettings, FitSettings, ResultSettings]
 main = Command(
     __doc__, GROUPS, forecast, ["table", "workdir"], defaults={"horizon": HORIZON}, check=_check
 )

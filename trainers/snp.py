@@ -6,6 +6,7 @@
 with one flag a line. Later flags override earlier ones. A resumed run remembers its flags.
 """
 
+import functools
 import os
 from typing import Any
 
@@ -15,6 +16,7 @@ from snp_cli.command import Command
 from snp_tf.models.configs import VectorConfig
 from snp_tf.models.registry import offered
 from trainers.presets import VECTOR_PRESETS
+from trainers.training.early_checks import check_flags
 from trainers.training.settings import Placement, TrainingSettings
 
 GROUPS = [Placement, TrainingSettings, SplitSettings, *offered(VectorConfig), WorldSettings]
@@ -39,7 +41,8 @@ def train(given: dict[str, Any]) -> None:
     launch(VectorConfig, given, DEFAULTS)
 
 
-main = Command(__doc__, GROUPS, train, ["workdir"], VECTOR_PRESETS, DEFAULTS)
+check = functools.partial(check_flags, VectorConfig, DEFAULTS)
+main = Command(__doc__, GROUPS, train, ["workdir"], VECTOR_PRESETS, DEFAULTS, check)
 
 if __name__ == "__main__":
     # The models' operations are small. They gain more from running side by side than from being

@@ -6,6 +6,7 @@
 with one flag a line. Later flags override earlier ones. A resumed run remembers its flags.
 """
 
+import functools
 from typing import Any
 
 from data_pipelines.episodes.regimes import SplitSettings
@@ -14,6 +15,7 @@ from snp_cli.command import Command
 from snp_tf.models.configs import SceneConfig
 from snp_tf.models.registry import offered
 from trainers.presets import SCENE_PRESETS
+from trainers.training.early_checks import check_flags
 from trainers.training.settings import Placement, TrainingSettings
 
 GROUPS = [Placement, TrainingSettings, SplitSettings, *offered(SceneConfig), WorldSettings]
@@ -25,7 +27,8 @@ def train(given: dict[str, Any]) -> None:
     launch(SceneConfig, given, defaults={})
 
 
-main = Command(__doc__, GROUPS, train, required=["workdir"], presets=SCENE_PRESETS)
+check = functools.partial(check_flags, SceneConfig, {})
+main = Command(__doc__, GROUPS, train, ["workdir"], SCENE_PRESETS, check=check)
 
 if __name__ == "__main__":
     main()

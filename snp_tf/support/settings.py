@@ -1,7 +1,7 @@
 """Frozen groups of settings that check themselves. Commands make their flags from these."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from snp_tf.support.errors import UserError
@@ -21,22 +21,29 @@ def setting[T](
     return dataclasses.field(default=default, metadata=rules)
 
 
+def check_value(value: Any, fields: Sequence[dataclasses.Field]) -> None:
+    """Refuses a value that none of these fields, which share a name, would take."""
+    kind, rules = type(fields[0].default), [field.metadata for field in fields]
+    choices = dict.fromkeys(choice for rule in rules for choice in rule["choices"])
+    low, high = min(rule["low"] for rule in rules), max(rule["high"] for rule in rules)
+    if type(value) is not kind and (kind, type(value)) != (float, int):
+        expected = f"of type {kind.__name__}"
+    elif all(rule["choices"] for rule in rules) and value not in choices:
+        expected = "one of " + ", ".join(choices)
+    elif kind in (int, float) and not low <= value <= high:
+        expected = f"between {low} and {high}"
+    else:
+        return
+    raise UserError(f"{fields[0].name} must be {expected}, not {value!r}.")
+
+
 @dataclasses.dataclass(frozen=True)
 class Settings:
     """Base of dataclasses whose fields are all declared with `setting`."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            value, kind, rules = getattr(self, field.name), type(field.default), field.metadata
-            if type(value) is not kind and (kind, type(value)) != (float, int):
-                expected = f"of type {kind.__name__}"
-            elif rules["choices"] and value not in rules["choices"]:
-                expected = "one of " + ", ".join(rules["choices"])
-            elif kind in (int, float) and not rules["low"] <= value <= rules["high"]:
-                expected = f"between {rules['low']} and {rules['high']}"
-            else:
-                continue
-            raise UserError(f"{field.name} must be {expected}, not {value!r}.")
+            check_value(getattr(self, field.name), [field])
 
     @classmethod
     def pick(cls, values: Mapping[str, Any]) -> Self:

@@ -18,6 +18,7 @@ from snp_tf.support.formats import blaming
 from snp_tf.support.settings import describe_changes
 from snp_tf.support.storage import Location
 from trainers.presets import RENAMED_PRESETS
+from trainers.training.early_checks import refuse_unused_flags
 from trainers.training.metrics_log import METRICS_FILE
 from trainers.training.settings import TrainingSettings
 
@@ -87,7 +88,7 @@ def make_plan(
     # The paper's regression tasks are learned and scored in the paper's units.
     usual = {"standardise": manifest.source.get("world") != "gp"}
     config = config_type.pick(usual | inherited | sizes | stated | values)
-    _refuse_unused_flags(config, family, given)
+    refuse_unused_flags(config.used_fields, config.title, family, given)
     if not settings.data and (changes := _size_changes(config, data)):
         raise UserError(
             f"Give --data. These flags are not for the built-in world {manifest.source['world']}, "
@@ -133,17 +134,6 @@ def _size_changes(config: Config, data: EpisodeSet) -> str:
 
 def _design_change(config: Config, values: dict[str, Any]) -> str:
     return describe_changes({n: v for n, v in vars(config).items() if n == "design"}, values)
-
-
-def _refuse_unused_flags(config: Config, family: type[Config], given: dict[str, Any]) -> None:
-    """A preset may hold flags of another model, so that `--design` or `--model` can override it.
-
-    Switching off a feature that the model lacks asks for nothing more, and is allowed too.
-    """
-    unused = registry.field_names(family) - config.used_fields - set(given.get(FROM_FILES, ()))
-    for name, value in given.items():
-        if name in unused and value is not False:
-            raise UserError(f"--{name} has no effect with {config.title}. Leave it out.")
 
 
 def _stored(run: Run, family: type[Config], given: dict[str, Any]) -> dict[str, Any]:
