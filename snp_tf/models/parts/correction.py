@@ -10,6 +10,7 @@ from snp_tf.models.parts.geometry import Views, solve
 from snp_tf.models.parts.network import Network, length, within
 from snp_tf.models.parts.patches import FEATURES, Patches, Sight
 from snp_tf.models.parts.state import FORM_SIZE, MEMORY_SIZE, PAINT_SIZE, Parts
+from snp_tf.ops import small
 from snp_tf.ops.shapes import sizes
 
 # How far from a part its patches are looked for in each round, until it has learned better.
@@ -42,7 +43,8 @@ class Correction(keras.layers.Layer):
         for radius, search in zip(_RADII, searches, strict=True):
             won = _compete(found, mass, sight, radius, search)
             mass, kept = tf.reduce_sum(won, [1, 3])[..., None], 0.1 + 2 * parts.presence
-            key = (tf.reduce_sum(won @ sight.patches.key, 1) + kept * parts.key) / (mass + kept)
+            keys = tf.reduce_sum(small.product(won, sight.patches.key), 1)
+            key = (keys + kept * parts.key) / (mass + kept)
             votes = _mean_votes(won, sight.patches)
             if radius == _RADII[-1]:
                 votes = self._completed(parts, won, sight.patches, *votes)
@@ -55,9 +57,8 @@ class Correction(keras.layers.Layer):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Allows for what a picture's border, or another part, has cut off a part."""
         across, down = tf.split(patches.point, 2, -1)
-        sums = won @ tf.concat(
-            [tf.ones_like(down), patches.point, across * patches.point, down**2], -1
-        )
+        powers = [tf.ones_like(down), patches.point, across * patches.point, down**2]
+        sums = small.product(won, tf.concat(powers, -1))
         mass, rest = tf.split(sums, [1, 5], -1)
         mean, squares = tf.split(rest / (mass + 1e-3), [2, 3], -1)
         across, down = tf.split(mean, 2, -1)
@@ -79,7 +80,7 @@ class Correction(keras.layers.Layer):
         """Blends what was `found`, and what a network reads from the patches, into the parts."""
         share, seen = won / (mass[:, None] + 0.05), certainty(mass)
         middle, depth = sight.views.project(found.place[:, None])
-        colour = tf.reduce_sum(share @ sight.patches.colour, 1)
+        colour = tf.reduce_sum(small.product(share, sight.patches.colour), 1)
         inside = tf.sigmoid(10 * (1 - tf.reduce_max(abs(middle), -1, keepdims=True)))
         in_view = tf.reduce_sum(sight.real[:, :, None, None] * inside, 1)
         views = tf.maximum(tf.reduce_sum(sight.real, 1), 1)[:, None, None] * tf.ones_like(mass)
@@ -134,8 +135,10 @@ class Correction(keras.layers.Layer):
         sideways = (patches.point[:, :, None] - middle[:, :, :, None]) * scale[:, :, :, None]
         right, down = (views.axes[:, :, None, None, :, axis] for axis in range(2))
         offsets = sideways[..., :1] * right + sideways[..., 1:] * down
-        features = tf.nn.silu(patches.features[:, :, None] + self.offsets(offsets))
-        moments = tf.reduce_sum(tf.matmul(share[..., None] * offsets, offsets, transpose_a=True), 1)
+        features = small.silu(patches.features[:, :, None] + self.offsets(offsets))
+        moments = tf.reduce_sum(
+            small.product(share[..., None] * offsets, offsets, transpose_a=True), 1
+        )
         moments = tf.reshape(moments, [-1, moments.shape[1], 9])
         upper = tf.gather(moments, [0, 1, 2, 4, 5, 8], axis=-1)
         return [2 * tf.reduce_sum(share[..., None] * features, [1, 3]), tf.asinh(3 * upper)]
@@ -165,16 +168,18 @@ def _compete(
     unlike = (
         tf.reduce_sum(tf.square(parts.key), -1)[:, None, :, None]
         + tf.reduce_sum(tf.square(patches.key), -1)[:, :, None]
-        - 2 * tf.matmul(parts.key[:, None], patches.key, transpose_b=True)
+        - 2 * small.product(parts.key[:, None], patches.key, transpose_b=True)
     )
     favour = 2 * bias + tf.math.log(mass[:, None] + 0.1)
     logits = favour - 4 * far - 2 * tf.exp(log_strictness) * unlike
-    return tf.nn.softmax(logits, 2) * patches.mass[:, :, None, :, 0]
+    return small.softmax(logits, 2) * patches.mass[:, :, None, :, 0]
 
 
 def _mean_votes(won: tf.Tensor, patches: Patches) -> tuple[tf.Tensor, tf.Tensor]:
     """Where each part is in each picture, and the weight of each axis of that, [B, V, K, 2]."""
-    sums = won @ tf.concat([patches.confidence, patches.confidence * patches.vote], -1)
+    sums = small.product(
+        won, tf.concat([patches.confidence, patches.confidence * patches.vote], -1)
+    )
     weight, total = tf.split(sums, 2, -1)
     return total / (weight + 1e-6), weight
 

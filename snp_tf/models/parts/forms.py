@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from snp_tf.models.parts.network import length
 from snp_tf.models.parts.state import FORM_SIZE
+from snp_tf.ops import small
 
 _PROTOTYPES, _SHARE_WITHIN, _LEAST = 256, 0.7, 1e-3
 # The pull is full after this many unseen steps.
@@ -53,4 +54,6 @@ class KnownForms(keras.layers.Layer):
 
 def _squared_distances(points: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
     """[..., C] and [M, C] -> [..., M], less the points' own squares, which change no ranking."""
-    return tf.reduce_sum(tf.square(others), -1) - 2 * tf.matmul(points, others, transpose_b=True)
+    return tf.reduce_sum(tf.square(others), -1) - 2 * small.product(
+        points, others, transpose_b=True
+    )

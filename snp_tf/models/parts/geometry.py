@@ -13,6 +13,7 @@ import tensorflow as tf
 from snp_tf.layers.cameras import Pinhole
 from snp_tf.models import scenes
 from snp_tf.models.configs import CameraConfig
+from snp_tf.ops import small
 from snp_tf.ops.shapes import sizes
 from snp_tf.support.frames import CENTRE_HEIGHT, HALF_VIEW, read_frame
 
@@ -42,25 +43,32 @@ class Views(NamedTuple):
 
     def project(self, places: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Places [..., N, 3] -> their points in the picture [..., N, 2] and depths [..., N, 1]."""
-        sideways, depth = tf.split((places - self.origin[..., None, :]) @ self.axes, [2, 1], -1)
+        seen = small.product(places - self.origin[..., None, :], self.axes)
+        sideways, depth = tf.split(seen, [2, 1], -1)
         depth = tf.maximum(depth, 0.3)
         return self.focal[..., None, :] * sideways / depth + self.middle[..., None, :], depth
 
     def rays(self, points: tf.Tensor | np.ndarray) -> tf.Tensor:
         """Points of the pictures [..., N, 2] -> the directions of their rays, [..., N, 3]."""
-        return tf.math.l2_normalize(_homogeneous(points) @ self._unprojection(), -1)
+        return tf.linalg.matrix_transpose(self.ray_columns(points))
+
+    def ray_columns(self, points: tf.Tensor | np.ndarray) -> tf.Tensor:
+        """The same, as [..., 3, N]."""
+        rays = small.product(self._unprojection(), _homogeneous(points), True, True)
+        return tf.math.l2_normalize(rays, -2)
 
     def moments(self, points: tf.Tensor | np.ndarray) -> tf.Tensor:
         """origin x ray, [..., N, 3], for rays that are one unit deep."""
         matrix = self._unprojection()
         origin = tf.broadcast_to(self.origin[..., None, :], sizes(matrix))
-        return _homogeneous(points) @ tf.linalg.cross(origin, matrix)
+        return small.product(_homogeneous(points), tf.linalg.cross(origin, matrix))
 
     def _unprojection(self) -> tf.Tensor:
         """The matrix [..., 3, 3] that takes (column, row, 1) to a ray."""
-        axes = tf.linalg.matrix_transpose(self.axes)
-        sideways = axes[..., :2, :] / self.focal[..., None]
-        return tf.concat([sideways, axes[..., 2:, :] - self.middle[..., None, :] @ sideways], -2)
+        right, down, forward = tf.unstack(self.axes, 3, -1)
+        sideways = tf.stack([right, down], -2) / self.focal[..., None]
+        ahead = forward - tf.reduce_sum(self.middle[..., None] * sideways, -2)
+        return tf.concat([sideways, ahead[..., None, :]], -2)
 
 
 class Rig(NamedTuple):

@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from snp_tf.layers.dense import Dense
-from snp_tf.ops import precision
+from snp_tf.ops import precision, small
 from snp_tf.ops.shapes import sizes
 
 
@@ -18,7 +18,7 @@ class Network(keras.layers.Layer):
         gain: of the last layer. A small one lets the network start by changing little.
     """
 
-    def __init__(self, *widths: int, gain: float = 1.0, activation: Callable = tf.nn.silu) -> None:
+    def __init__(self, *widths: int, gain: float = 1.0, activation: Callable = small.silu) -> None:
         super().__init__()
         self.count, self.activation = len(widths) - 1, activation
         for index, pair in enumerate(itertools.pairwise(widths)):

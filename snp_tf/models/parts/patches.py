@@ -11,6 +11,7 @@ from snp_tf.layers.sampling import grid
 from snp_tf.models.parts.background import REGIONS, TINT_SUMS, Background, tints
 from snp_tf.models.parts.geometry import Rig, Views
 from snp_tf.models.parts.network import Network
+from snp_tf.ops import small
 from snp_tf.ops.shapes import sizes
 
 KEY_SIZE, FEATURES = 8, 32
@@ -132,8 +133,8 @@ class PatchEncoder(keras.layers.Layer):
         share = mask / (total + 1e-3)
         pixels = tf.reshape(pixels, [*sizes(mask), 3])
         colour = tf.reduce_sum(share[..., None] * pixels, -2)
-        point = tf.gather(grid(across)[:, ::-1], chosen) + share @ (
-            grid(self._patch)[:, ::-1] / across
+        point = tf.gather(grid(across)[:, ::-1], chosen) + small.product(
+            share, grid(self._patch)[:, ::-1] / across
         )
         masked = tf.reshape(
             mask[..., None] * (2 * pixels - 1), [*sizes(mask)[:2], 3 * self._patch**2]

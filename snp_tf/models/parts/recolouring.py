@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from snp_tf.models.parts.network import Network
 from snp_tf.models.parts.state import Parts
+from snp_tf.ops import small
 
 COLOURS, _TOLERANCE = 12, 0.1
 # The filter sometimes swaps two parts, which looks like a change. So slower rates are not drawn.
@@ -50,7 +51,7 @@ class Recolouring(keras.layers.Layer):
 
 def choose(colours: tf.Tensor, logits: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
     """One of `colours` [C, 3], by `logits` [..., C] and standard normal `noise` [..., 1]."""
-    passed = tf.cumsum(tf.nn.softmax(logits), -1)[..., :-1] < _uniform(noise)
+    passed = tf.cumsum(small.softmax(logits), -1)[..., :-1] < _uniform(noise)
     return tf.gather(colours, tf.reduce_sum(tf.cast(passed, tf.int32), -1))
 
 

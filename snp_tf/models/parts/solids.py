@@ -15,6 +15,7 @@ from snp_tf.models.parts.geometry import Views
 from snp_tf.models.parts.network import Network, within
 from snp_tf.models.parts.splats import Splats, shown_shares
 from snp_tf.models.parts.state import FORM_SIZE, Parts
+from snp_tf.ops import small
 from snp_tf.ops.shapes import sizes
 
 _USUAL_DISTANCE, _FAR = 0.25, 1e3
@@ -141,9 +142,7 @@ def cast(
     inside = (room_in * steep_out + room_out * steep_in) / (steep_in + steep_out)
     entry = tf.stop_gradient((tf.minimum(inside, 0) - room_in) / steep_in)[..., None, :]
     logits = (slope * entry - room) / blur[..., None] + 20 * tf.minimum(-slope, 0)
-    # oneDNN's softmax takes no more than five axes.
-    odds = tf.exp(logits - tf.stop_gradient(tf.reduce_max(logits, -2, keepdims=True)))
-    return tf.sigmoid(inside / blur), odds / tf.reduce_sum(odds, -2, keepdims=True)
+    return tf.sigmoid(inside / blur), small.softmax(logits, -2)
 
 
 def _spread_over_sphere(count: int) -> np.ndarray:

@@ -13,6 +13,7 @@ import tensorflow as tf
 from snp_tf.models.parts.geometry import Views
 from snp_tf.models.parts.network import Network, within
 from snp_tf.models.parts.state import FORM_SIZE, PAINT_SIZE, Parts
+from snp_tf.ops import small
 from snp_tf.ops.shapes import sizes
 
 
@@ -105,5 +106,5 @@ def shown_shares(opacity: tf.Tensor, depth: tf.Tensor) -> tf.Tensor:
     """Each part's share of a pixel's colour, from `opacity` [P, K, N] and `depth` [P, K]."""
     others = 1 - np.eye(depth.shape[1], dtype=np.float32)
     behind = tf.sigmoid(15 * (depth[:, :, None] - depth[:, None])) * others
-    shown = opacity * tf.exp(-4 * (behind @ opacity))
+    shown = opacity * tf.exp(-4 * small.product(behind, opacity))
     return shown / (tf.reduce_sum(shown, 1, keepdims=True) + 1e-6)

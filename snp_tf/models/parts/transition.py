@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from snp_tf.models.parts.network import Network, length, within
 from snp_tf.models.parts.state import FORM_SIZE, MEMORY_SIZE, SCENE_NOISE, Parts
+from snp_tf.ops import small
 
 _OUTPUTS = [3, 3, 3, 3, 3, 1, FORM_SIZE, FORM_SIZE, MEMORY_SIZE, MEMORY_SIZE, 6]
 # Independent noise would crumble a form, so forms vary through the scene's noise.
@@ -42,7 +43,7 @@ class Transition(keras.layers.Layer):
         waves = [wave(3 * k * ahead) / k for k in (1, 2) for wave in (tf.sin, tf.cos)]
         state = [parts.memory, parts.form, parts.surprise, 2 * ahead, 6 * parts.velocity]
         node = self.node(state + waves)
-        node = tf.nn.silu(node + self.drive([2 * action, 0.3 * doubt * noise])[:, None])
+        node = small.silu(node + self.drive([2 * action, 0.3 * doubt * noise])[:, None])
         heard, kick, nudge = self._interact(parts, ahead, node)
 
         outputs = tf.split(within(3, self.update([node, heard, 10 * kick])), _OUTPUTS, -1)
@@ -85,12 +86,12 @@ class Transition(keras.layers.Layer):
 
         sender, receiver = tf.split(self.ends(node), 2, -1)
         pair = self.pair([3 * gap, 6 * closing, invariants])
-        message = tf.nn.silu(
-            self.message(tf.nn.silu(sender[:, None] + receiver[:, :, None] + pair))
+        message = small.silu(
+            self.message(small.silu(sender[:, None] + receiver[:, :, None] + pair))
         )
         others = 1 - np.eye(node.shape[1], dtype=np.float32)[..., None]
         weight = parts.presence[:, None] * others
         force, touch = tf.split(self.force(message) + self.contact(invariants), [2, 1], -1)
         force = 0.1 * within(4, force) * weight * tf.sigmoid(2 * touch - 1)
-        pushes = tf.unstack(tf.matmul(force, direction, transpose_a=True), 2, -2)
+        pushes = tf.unstack(small.product(force, direction, transpose_a=True), 2, -2)
         return [tf.reduce_sum(weight * message, 2) / 2, *pushes]

@@ -11,6 +11,7 @@ from snp_tf.models.parts.patches import Sight
 from snp_tf.models.parts.solids import Solid, SolidRenderer, cast
 from snp_tf.models.parts.state import FORM_SIZE, MEMORY_SIZE, SCENE_NOISE, Parts
 from snp_tf.models.parts.transition import Transition
+from snp_tf.ops import small
 
 _TRIED_TURNS = np.radians(np.linspace(-56, 56, 15), dtype=np.float32)
 # A sixth of a patch, in the picture.
@@ -63,7 +64,7 @@ class SolidCorrection(Correction):
         )
         # The mean of two good angles may be a bad one, so only the best one's neighbours count.
         best = tf.gather(_TRIED_TURNS, tf.argmax(logits, -1))[..., None]
-        weights = tf.nn.softmax(logits - tf.square((_TRIED_TURNS - best) / 0.3), -1)
+        weights = small.softmax(logits - tf.square((_TRIED_TURNS - best) / 0.3), -1)
         turn = tf.minimum(2 * certainty(mass), 1) * tf.reduce_sum(
             weights * _TRIED_TURNS, -1, keepdims=True
         )
@@ -95,8 +96,11 @@ class SolidCorrection(Correction):
         pure = facing * (won * cover)[..., None, :] * tf.square(share * share * share)
         new = tf.reduce_sum(pure, [1, 5])[..., None]
         known = tf.minimum(solid.seen, _MOST_SEEN)[:, :, None]
-        total = tf.reduce_sum(pure @ observed / shade, 1) + known * solid.colour[:, :, None]
+        total = (
+            tf.reduce_sum(small.product(pure, observed) / shade, 1)
+            + known * solid.colour[:, :, None]
+        )
         colour = (total + 0.01 * parts.paint[:, :, None, None, :3]) / (known + new + 0.01)
-        error = tf.matmul(share, shade * colour[:, None], transpose_a=True) - observed
+        error = small.product(share, shade * colour[:, None], transpose_a=True) - observed
         misfit = won * (cover * tf.reduce_sum(tf.square(error), -1) + 1 - cover)
         return [*map(tf.stop_gradient, (tf.reduce_sum(misfit, [1, 4]), colour, known + new))]
