@@ -9,8 +9,8 @@ from snp_tf.ops.gradients import with_gradient
 from snp_tf.ops.hoisting import hoisted, substituted
 from snp_tf.ops.shapes import merge_time, sizes, split_time
 
-# About 4 GiB of the Tower's activations on a CPU.
-_CHUNKS_KEPT = 16
+# A third of a GiB of the Tower's activations on a CPU. Embedding again adds 7% to a step.
+_CHUNKS_KEPT = 2
 
 
 class PointEncoder(keras.layers.Layer):

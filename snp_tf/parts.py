@@ -17,6 +17,7 @@ they read these declarations, most of them through the properties of `Process`.
     decoder            extra_outputs    name -> shape at one query, of outputs beside the moments;
                                         what `decode` returns has a method of each name
     decoder            conventions      input or output -> a sentence for an export's description
+    decoder            training_chunk_size   replaces `chunk_size` where a gradient is taken
     decoder            training_score   a method that replaces `decoding.training_score`
     decoder            tracks           a method (h, z) -> the things that it follows, by name, in
                                         the shapes that `track_shapes` gives for one scene

@@ -34,6 +34,22 @@ def light_views_per_chunk(image_size: int) -> int:
     return 2**21 // max(image_size, 64) ** 2
 
 
+class MapOrder:
+    """The counterpart of `winograd.TileOrder`, for convolutions that leave plain maps."""
+
+    channel_axis = -1
+
+    def from_maps(self, maps: tf.Tensor) -> tf.Tensor:
+        return maps
+
+    to_maps = from_maps
+
+    def mix(self, maps: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
+        """Multiplies each pixel by `matrix` [in, out]."""
+        rows = tf.reshape(maps, [-1, maps.shape[-1]]) @ matrix
+        return tf.reshape(rows, [-1, *maps.shape[1:3], matrix.shape[1]])
+
+
 class Conv(HoistingLayer):
     """A zero-padded convolution: [N, side, side, depth_in] -> [N, side', side', depth_out].
 
@@ -75,22 +91,46 @@ class Conv(HoistingLayer):
         """Tiles magnify rounding errors, which bfloat16 has no room for."""
         return None if precision.is_mixed() else self._tiling
 
-    def derive(self) -> tf.Tensor:
-        kernel = tf.convert_to_tensor(self.kernel)
-        return winograd.transform(kernel, self.plan) if self.plan else kernel
+    @property
+    def order(self) -> winograd.TileOrder | MapOrder:
+        return winograd.TileOrder(self.plan) if self.plan else MapOrder()
+
+    def derive(self) -> winograd.Kernel | tuple[()]:
+        return winograd.transform(self._tiled_kernel(), self.plan) if self.plan else ()
+
+    def gradient_sources(self, derived: Any) -> list:
+        return list(derived[:1])
 
     def call(self, maps: tf.Tensor) -> tf.Tensor:
         return self.repeatable()(maps)
 
     def repeatable(self) -> Callable[[tf.Tensor], tf.Tensor]:
         """This layer as a function whose calls, in one loop body, share the work of a gradient."""
+        convolve = self._convolution()
+        return lambda maps: self._biased(self.order.to_maps(convolve(self.cut(maps))))
+
+    def cut(self, maps: tf.Tensor) -> tf.Tensor:
+        """The first stage. Layers of the same side, width, stride and `in_bulk` can share it."""
+        return winograd.cut(maps, self.plan) if self.plan else maps
+
+    def in_order(self, tiles: tf.Tensor) -> tf.Tensor:
+        """The second stage: what `cut` gives -> the result without a bias, in `order`."""
+        return self._convolution()(tiles)
+
+    def of_tiles(self, tiles: tf.Tensor) -> tf.Tensor:
+        """What `cut` gives -> the result."""
+        return self._biased(self.order.to_maps(self._convolution()(tiles)))
+
+    def _tiled_kernel(self) -> tf.Tensor:
+        return tf.convert_to_tensor(self.kernel)
+
+    def _convolution(self) -> Callable[[tf.Tensor], tf.Tensor]:
         if self.plan:
-            convolve: Callable = winograd.Convolution(self.derived(), self.plan)
-        else:
-            convolve = functools.partial(precision.product, self._convolve, kernel=self.derived())
-        if self.bias is None:
-            return convolve
-        return lambda maps: tf.nn.bias_add(convolve(maps), self.bias)
+            return winograd.Convolution(self.derived(), self.plan)
+        return functools.partial(precision.product, self._convolve, kernel=self.kernel.value)
+
+    def _biased(self, maps: tf.Tensor) -> tf.Tensor:
+        return maps if self.bias is None else tf.nn.bias_add(maps, self.bias)
 
     def _plan(self, side: int, in_bulk: bool) -> tiling.Plan | None:
         if not (tile := _tile_for(side / self.stride, in_bulk)):
@@ -104,13 +144,15 @@ class Conv(HoistingLayer):
             return tf.nn.conv2d(maps, kernel, self.stride, "SAME")
         # Patches that do not overlap are one matrix product, which oneDNN runs faster.
         patches = tf.nn.space_to_depth(maps, self.stride) if self.stride > 1 else maps
-        _, side, _, depth = patches.shape
-        product = tf.reshape(patches, [-1, depth]) @ tf.reshape(kernel, [depth, -1])
-        return tf.reshape(product, [-1, side, side, kernel.shape[-1]])
+        return MapOrder().mix(patches, tf.reshape(kernel, [patches.shape[-1], -1]))
 
 
 class UpConv(Conv):
-    """A transposed 4x4 convolution with stride 2, which doubles the side."""
+    """A transposed 4x4 convolution with stride 2, which doubles the side.
+
+    Its output is so much larger than its input that adding a bias to it would take a tenth of its
+    time. So a tiled input gets a channel of ones, whose middle taps are the bias.
+    """
 
     def __init__(
         self,
@@ -126,13 +168,43 @@ class UpConv(Conv):
             side, depth_in, depth_out, 4, stride=2, gain=4 * gain, in_bulk=in_bulk, **options
         )
 
+    def cut(self, maps: tf.Tensor) -> tf.Tensor:
+        ones = [[0, 0], [0, 0], [0, 0], [0, 1]]
+        return super().cut(tf.pad(maps, ones, constant_values=1.0)) if self.plan else maps
+
+    def in_order(self, tiles: tf.Tensor) -> tf.Tensor:
+        """With the bias."""
+        return self._biased(super().in_order(tiles))
+
+    def _tiled_kernel(self) -> tf.Tensor:
+        middle = tf.pad(tf.ones([2, 2, 1, 1]), [[1, 1], [1, 1], [0, 0], [0, 0]])
+        return tf.concat([self.kernel, middle * self.bias], 2)
+
+    def _biased(self, maps: tf.Tensor) -> tf.Tensor:
+        return maps if self.plan else super()._biased(maps)
+
     def _plan(self, side: int, in_bulk: bool) -> tiling.Plan | None:
         return tiling.doubling(side, tile) if (tile := _tile_for(side, in_bulk)) else None
 
     def _convolve(self, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        count, side, _, _ = sizes(maps)
-        shape = [count, 2 * side, 2 * side, kernel.shape[-1]]
-        return tf.nn.conv2d_transpose(maps, tf.transpose(kernel, [0, 1, 3, 2]), shape, 2)
+        return _doubled(maps, kernel)
+
+    def of_ordered(self, values: tf.Tensor, order: winograd.TileOrder | MapOrder) -> tf.Tensor:
+        """This layer's result, for maps that are in another layer's `order`."""
+        _, _, depth_in, depth_out = self.kernel.shape
+        if 16 * depth_out >= depth_in:
+            return self(order.to_maps(values))
+        # Each pixel's 4x4 dab is smaller than the pixel, and so is cheaper to put in order.
+        matrix = tf.reshape(tf.transpose(self.kernel, [2, 0, 1, 3]), [depth_in, -1])
+        dabs = order.to_maps(precision.product(order.mix, values, matrix))
+        places = tf.reshape(tf.eye(16 * depth_out), [4, 4, depth_out, -1])
+        return _doubled(dabs, tf.linalg.matrix_transpose(places)) + self.bias
+
+
+def _doubled(maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    count, side, _, _ = sizes(maps)
+    shape = [count, 2 * side, 2 * side, kernel.shape[-1]]
+    return tf.nn.conv2d_transpose(maps, tf.linalg.matrix_transpose(kernel), shape, 2)
 
 
 def _tile_for(side: float, in_bulk: bool) -> int | None:

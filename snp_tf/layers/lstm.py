@@ -14,9 +14,9 @@ class LSTMState(NamedTuple):
     cell: tf.Tensor
 
 
-def update(gates: tf.Tensor, cell: tf.Tensor | float) -> LSTMState:
+def update(gates: tf.Tensor, cell: tf.Tensor | float, axis: int = -1) -> LSTMState:
     """c' = sigmoid(f) c + sigmoid(i) tanh(u) and h' = sigmoid(o) tanh(c'), from (i, f, o, u)."""
-    input_gate, forget_gate, output_gate, candidate = tf.split(gates, 4, axis=-1)
+    input_gate, forget_gate, output_gate, candidate = tf.split(gates, 4, axis)
     cell = tf.sigmoid(forget_gate) * cell + tf.sigmoid(input_gate) * tf.tanh(candidate)
     return LSTMState(tf.sigmoid(output_gate) * tf.tanh(cell), cell)
 

@@ -71,4 +71,5 @@ def _add(total: tf.Tensor, slope: tf.Tensor | tf.IndexedSlices | None) -> tf.Ten
 
 def weight_sources(layer: keras.layers.Layer, derived: dict) -> list:
     """All that `layer` may read as weights, given what `hoisted(layer)` yielded."""
-    return tf.nest.flatten(list(derived.values())) + [v.value for v in layer.trainable_variables]
+    hoisted = [s for child, values in derived.items() for s in child.gradient_sources(values)]
+    return hoisted + [v.value for v in layer.trainable_variables]

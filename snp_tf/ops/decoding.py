@@ -73,7 +73,8 @@ def log_likelihood(
     with hoisted(decoder) as derived:
         inputs, size = [h, z, targets.x] if learned_x else [h, z], tf.size(targets.owner)
         sources = inputs + chunking.weight_sources(decoder, derived)
-        terms, slopes = chunking.sum_slopes(terms_of, sources, size, decoder.chunk_size)
+        chunk_size = getattr(decoder, "training_chunk_size", decoder.chunk_size)
+        terms, slopes = chunking.sum_slopes(terms_of, sources, size, chunk_size)
     total = with_gradient(
         tf.reduce_sum(terms),
         sources,

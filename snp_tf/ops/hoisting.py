@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 from snp_tf.ops import scope
 from snp_tf.saving.weights import named_layers
@@ -16,6 +17,10 @@ class HoistingLayer(keras.layers.Layer):
     def derive(self) -> Any:
         """Computes those tensors, as any nest."""
         raise NotImplementedError
+
+    def gradient_sources(self, derived: Any) -> list:
+        """Those of the `derived` tensors through which a gradient reaches the weights."""
+        return tf.nest.flatten(derived)
 
     def derived(self) -> Any:
         """The enclosing `hoisted` block's tensors, or fresh ones outside any."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import keras
 import tensorflow as tf
 import tensorflow_probability as tfp
 
@@ -10,9 +9,10 @@ from snp_tf.layers.conv import Conv, UpConv, as_maps, views_per_chunk
 from snp_tf.layers.conv_lstm import ConvLSTM
 from snp_tf.layers.lstm import LSTMState, update
 from snp_tf.layers.pixels import DEFAULT_PIXELS, Pixels
+from snp_tf.ops.hoisting import HoistingLayer
 
 
-class Renderer(keras.layers.Layer):
+class Renderer(HoistingLayer):
     """The `Decoder` `pixels.around(canvas^K)`, for K `steps`. From a zero state and canvas:
 
     d^k = ConvLSTM(h, z, viewpoint, encode(canvas^{k-1}); d^{k-1})
@@ -53,9 +53,7 @@ class Renderer(keras.layers.Layer):
         self.lstm = ConvLSTM(
             side, scene_depth, fed_back, depth, width, learned_start=False, in_bulk=True
         )
-        self.from_viewpoint = Conv(
-            side, x_size, 4 * depth, width, use_bias=False, gain=1, in_bulk=True
-        )
+        self.from_viewpoint = Conv(side, x_size, 4 * depth, width, use_bias=False, gain=1)
         self.refine = Conv(side, depth, canvas_depth, width, in_bulk=True)
         self.enlarge = UpConv(side, canvas_depth, 2 * canvas_depth, in_bulk=True)
         self.paint = UpConv(2 * side, 2 * canvas_depth, colours, gain=1e-4)
@@ -65,12 +63,22 @@ class Renderer(keras.layers.Layer):
                 2 * side, 2 * canvas_depth, canvas_depth, 4, stride=2, in_bulk=True
             )
 
+    @property
+    def training_chunk_size(self) -> int:
+        """A gradient holds the activations of all the steps."""
+        return max(1, 3 * self.chunk_size // 4)
+
+    def derive(self) -> tf.Tensor:
+        """A viewpoint is the same all over its map, so each of its numbers scales a fixed map."""
+        size = self.from_viewpoint.kernel.shape[2]
+        return tf.reshape(self.from_viewpoint(as_maps(tf.eye(size), self.side)), [size, -1])
+
     def decode(
         self, h: tf.Tensor, z: tf.Tensor, x: tf.Tensor, owner: tf.Tensor
     ) -> tfp.distributions.Distribution:
         # A scene's share of the gates is the same for all its views and all steps.
         scenes = self.lstm.steady(tf.concat([h, z], -1) if self.reads_h else z)
-        viewpoints = self.from_viewpoint(as_maps(self.prepare_x(x), self.side))
+        viewpoints = tf.reshape(self.prepare_x(x) @ self.derived(), [-1, *scenes.shape[1:]])
         drive = tf.gather(scenes, owner) + viewpoints
         render = self._with_feedback if self.canvas_feedback else self._without_feedback
         canvas = render(drive)
@@ -79,23 +87,43 @@ class Renderer(keras.layers.Layer):
         return self.pixels.around(canvas)
 
     def _with_feedback(self, drive: tf.Tensor) -> tf.Tensor:
-        # One blank row serves all views, until the drive broadcasts it.
-        blank = tf.zeros([1, *drive.shape[1:3], self.depth])
-        state, canvas = LSTMState(blank, blank), tf.zeros([1, *self.canvas_shape])
-        for _ in range(self.steps):
+        def read(canvas: tf.Tensor, hidden: tf.Tensor) -> tf.Tensor:
             seen = tf.nn.relu(self.read_coarse(tf.nn.relu(self.read_fine(canvas))))
-            state = self.lstm.step(drive, [seen], state)
-            canvas += self.paint(self._strokes(state))
+            return tf.concat([seen, hidden], -1)
+
+        # One blank row serves all views, until the drive broadcasts it.
+        recurrent, blank = self.lstm.recurrent, tf.zeros([1, *drive.shape[1:3], self.depth])
+        canvas = tf.zeros([1, *self.canvas_shape])
+        first = drive + recurrent(read(canvas, blank))
+        first, drive = map(recurrent.order.from_maps, (first, drive))
+        hidden, cell = self._update(first, 0.0)
+        for step in range(self.steps):
+            if step:
+                feedback = recurrent.in_order(recurrent.cut(read(canvas, hidden)))
+                hidden, cell = self._update(feedback + drive, cell)
+            strokes = self._strokes(self.refine.cut(hidden))
+            canvas += self.paint.of_ordered(strokes, self.enlarge.order)
         return canvas
 
     def _without_feedback(self, drive: tf.Tensor) -> tf.Tensor:
         """`paint` is affine, so it can run once, on the sum of the strokes."""
-        state = update(drive, 0.0)
-        strokes = self._strokes(state)
+        recurrent = self.lstm.recurrent
+        drive = recurrent.order.from_maps(drive)
+        hidden, cell = self._update(drive, 0.0)
+        strokes = [self._strokes(tiles := self.refine.cut(hidden))]
         for _ in range(self.steps - 1):
-            state = self.lstm.step(drive, [], state)
-            strokes += self._strokes(state)
-        return self.paint(strokes) + (self.steps - 1) * self.paint.bias
+            hidden, cell = self._update(recurrent.in_order(tiles) + drive, cell)
+            strokes.append(self._strokes(tiles := self.refine.cut(hidden)))
+        canvas = self.paint.of_ordered(tf.add_n(strokes), self.enlarge.order)
+        return canvas + (self.steps - 1) * self.paint.bias
 
-    def _strokes(self, state: LSTMState) -> tf.Tensor:
-        return tf.nn.relu(self.enlarge(tf.nn.relu(self.refine(state.hidden))))
+    def _update(self, gates: tf.Tensor, cell: tf.Tensor | float) -> LSTMState:
+        """The gates and the cell stay in the convolution's order. Only `hidden` becomes maps."""
+        order = self.lstm.recurrent.order
+        hidden, cell = update(gates, cell, order.channel_axis)
+        return LSTMState(order.to_maps(hidden), cell)
+
+    def _strokes(self, tiles: tf.Tensor) -> tf.Tensor:
+        """From the tiles of `hidden`, and in the order of `enlarge`."""
+        refined = tf.nn.relu(self.refine.of_tiles(tiles))
+        return tf.nn.relu(self.enlarge.in_order(self.enlarge.cut(refined)))
