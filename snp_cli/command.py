@@ -1,6 +1,7 @@
 """Runs a command so that a user's mistake ends in one line, and TensorFlow starts quietly."""
 
 import dataclasses
+import gc
 import importlib
 import io
 import logging
@@ -56,7 +57,8 @@ class Command:
 def import_tensorflow_quietly() -> None:
     """Some start-up notices ignore the log level, so standard error is shut during the import."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    original = os.dup(2)
+    original, is_first = os.dup(2), "tensorflow" not in sys.modules
+    gc.disable()
     try:
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
@@ -64,4 +66,8 @@ def import_tensorflow_quietly() -> None:
     finally:
         os.dup2(original, 2)
         os.close(original)
+        if is_first:
+            # Its million objects live to the end. Searching them for garbage slows every trace.
+            gc.freeze()
+        gc.enable()
     logging.getLogger("tensorflow").setLevel(logging.ERROR)

@@ -66,6 +66,7 @@ class Reader(keras.layers.Layer):
 
     def __init__(self, places: int, columns: int, inputs: int) -> None:
         super().__init__()
+        self._sizes = places, columns, inputs
 
         def fixed(size: int, value: str = "zeros", dtype: str = "float32") -> keras.Variable:
             return self.add_weight((size,), value, dtype, trainable=False, autocast=False)
@@ -100,17 +101,11 @@ class Reader(keras.layers.Layer):
         kinds = tf.float32, tf.int32, tf.float32, tf.float64, tf.float64
         return Examples(*matrices, *(tf.TensorSpec([None], kind) for kind in kinds))
 
-    @functools.cached_property
-    def traced(self) -> Any:
-        """`read`, traced once for tapes and queries of any size."""
-        inputs = tf.TensorSpec([None, None, self.effects.count])
-        tape = Tape(tf.TensorSpec([None, None, self.columns], tf.float64), inputs)
-        index, tick = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None], tf.float64)
-        queries = Queries(
-            index, index, index, index, tick, tf.TensorSpec([None, None], tf.int32), inputs
-        )
-        read = tf.function(self.read, autograph=False)
-        return read.get_concrete_function(tape, queries, tf.TensorSpec([], tf.int32))
+    def traced(self, tape: Tape, queries: Queries, length: tf.Tensor) -> Examples:
+        """`read`, as one graph for tapes and queries of any size."""
+        with tf.init_scope():
+            read = _traced(*self._sizes)
+        return read([tf.convert_to_tensor(w.value) for w in self.weights], tape, queries, length)
 
     def read(self, tape: Tape, queries: Queries, length: tf.Tensor) -> Examples:
         """The R x H examples, from windows of `length` steps."""
@@ -175,3 +170,20 @@ class Reader(keras.layers.Layer):
         angles = tf.concat([2 * np.pi * (k + 1) * turns for k in range(_HARMONICS)], -1)
         waves = tf.concat([tf.sin(angles), tf.cos(angles)], -1)
         return waves * tf.tile(self.repeated, [2 * _HARMONICS])
+
+
+@functools.lru_cache(maxsize=8)
+def _traced(places: int, columns: int, count: int) -> Any:
+    """Tracing takes seconds, so readers of the same sizes share it and pass in their weights."""
+    reader, inputs = Reader(places, columns, count), tf.TensorSpec([None, None, count])
+    tape = Tape(tf.TensorSpec([None, None, columns], tf.float64), inputs)
+    index, tick = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None], tf.float64)
+    leads, length = tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([], tf.int32)
+    queries = Queries(index, index, index, index, tick, leads, inputs)
+
+    def read(weights: list[tf.Tensor], *arguments: Any) -> Examples:
+        with keras.StatelessScope(list(zip(reader.weights, weights, strict=True))):
+            return reader.read(*arguments)
+
+    weights = [tf.TensorSpec(weight.shape, weight.dtype) for weight in reader.weights]
+    return tf.function(read, autograph=False).get_concrete_function(weights, tape, queries, length)
