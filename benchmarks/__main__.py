@@ -33,6 +33,7 @@ def cases(
         | {"profile": (profiling.COLUMNS, profiling.profile)}
         | {"streaming": (waiting.STREAM_COLUMNS, waiting.streaming)}
         | {"paper_presets": (paper_scale.COLUMNS, paper_scale.paper_presets)}
+        | {"first_results": (waiting.FIRST_COLUMNS, waiting.first_results)}
         | {"help": (waiting.HELP_COLUMNS, waiting.helping)}
         | {case.__name__: (scaling.COLUMNS, case) for case in scaling.CASES}
         | {case.__name__: (columns, case) for case, columns in cost.CASES.items()}

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmarks import measure, time_python
+from benchmarks import measure, workloads
 from benchmarks.scaling import Rows
 
 # An operation, named like "scope/name:Type", is of the first kind that it matches.
@@ -55,7 +55,7 @@ def _prepared(name: str, scratch: Path) -> Callable[[], Any]:
 
     config = PaperConfig(canvas_feedback=False)
     if name == "rollout":
-        return time_python.reference_rollout(LocalPredictor(config, config.build()), 1)
+        return workloads.reference_rollout(LocalPredictor(config, config.build()), 1)
     data = generation.GeneratedSet(scratch, worlds.WorldSettings(episodes=2, views=8))
     parts = list(reader.training_batches(data, regimes.SplitSettings(), 1, 0, 0, 1))
     training = settings.TrainingSettings(batch_size=1)

@@ -5,7 +5,11 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import av
+import numpy as np
+
 from benchmarks import measure
+from examples.make_table import weather
 from snp_tf.support import pretrained
 
 COLUMNS = ["Feature", "Through", "Small size", "Start-up, s", "Small, s", "10x, s"]
@@ -109,17 +113,65 @@ def evaluation(folder: Path) -> Rows:
 def forecast(folder: Path) -> Rows:
     """17 stations. An update is the same command on a trained run."""
 
-    def command(hours: int) -> measure.Whole:
-        table = folder / f"{hours}.csv"
-        measure.whole(
-            "examples.make_table", f"--output={table}", "--stations=17", f"--hours={hours}"
-        )
+    def command(hours: int, *more: str) -> measure.Whole:
+        if not (table := folder / f"{hours}.csv").exists():
+            table.write_text(weather(17, hours).to_csv(index=False))
         flags = [f"--table={table}", f"--workdir={folder}/{hours}", "--time=time", "--x=east,north"]
-        return measure.whole("trainers.forecast", *flags, "--y=celsius")
+        return measure.whole("trainers.forecast", *flags, "--y=celsius", *more)
+
+    def with_more(hours: int) -> measure.Whole:
+        return command(hours, "--paths=50", "--fill_gaps")
 
     for task in ("forecast", "forecast: update"):
         yield _command(task, 1300, "hours", command, least=60)
-    yield _python("forecast", "forecast", folder / "1300", 30, "leads")
+    yield _command("forecast: update, with paths and gaps", 1300, "hours", with_more, least=60)
+    for feature, size, unit in [
+        ("forecast", 30, "leads"),
+        ("sample", 70, "paths"),
+        ("anomalies", 11, "steps"),
+    ]:
+        yield _python(f"`{feature}`", feature, folder / "1300", size, unit)
+    yield _python("`fill_gaps`", "fill_gaps", folder, 1300, "hours")
+
+
+def served_table(folder: Path) -> Rows:
+    """The seasonal model of one series, as a stream."""
+    weather(1, 400)[["time", "celsius"]].to_csv(table := folder / "table.csv", index=False)
+    measure.whole("trainers.forecast", f"--table={table}", "--time=time", f"--workdir={folder}/fit")
+    exported(model := folder / "model", folder / "fit")
+    for interface in measure.INTERFACES:
+        yield _python("rollout of a table's model", "table_rollout", model, 19, "steps", interface)
+
+
+def arrays(folder: Path) -> Rows:
+    yield _python("`trainers.train`", "train", folder, 230, "episodes")
+    yield _python("`KerasModel.fit`, an epoch", "keras_fit", folder, 230, "episodes")
+
+
+def inspection(folder: Path) -> Rows:
+    """Of three streams."""
+    exported(model := folder / "model", pretrained.folder_of("multi"))
+    for interface in measure.INTERFACES:
+        yield _python("`tracks` of `multi`", "tracks", model, 13, "steps", interface)
+    for feature in ("latents", "log_likelihood"):
+        yield _python(f"`{feature}` of `multi`", feature, model, 13, "steps")
+
+
+def video(folder: Path) -> Rows:
+    """One H.264 clip of 320x240, from a fixed camera."""
+
+    def import_scenes(frames: int) -> measure.Whole:
+        texture = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
+        picture = texture.repeat(8, 0).repeat(8, 1)
+        with av.open(clip := str(folder / f"{frames}.mp4"), "w") as file:
+            stream = file.add_stream("libx264", 30, width=320, height=240)
+            for step in range(frames):
+                file.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(picture, step, 1))))
+            file.mux(stream.encode())
+        flags = f"--input={clip}", f"--output={folder}/set{frames}"
+        return measure.whole("data_pipelines.import_scenes", *flags)
+
+    yield _command("import video", 700, "frames", import_scenes, least=120)
 
 
 def serving(folder: Path) -> Rows:
@@ -151,4 +203,5 @@ def exported(folder: Path, run: Path) -> measure.Whole:
     return measure.whole("export.saved_model", f"--workdir={run}", f"--output={folder}/export")
 
 
-CASES = [data, importing, training, evaluation, forecast, serving, control]
+CASES = [data, importing, video, training, arrays, evaluation, forecast, served_table]
+CASES += [serving, inspection, control]
