@@ -24,7 +24,7 @@ def cases(
     authors: comparing.Authors, tables: accuracy.Tables
 ) -> dict[str, tuple[list[str], Callable]]:
     """The columns and the rows of each."""
-    beside = (comparing.reference, comparing.regression)
+    beside = (comparing.reference, comparing.reference_batch, comparing.regression)
     return (
         {
             case.__name__: (comparing.COLUMNS, functools.partial(case, authors=authors))

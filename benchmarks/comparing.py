@@ -30,23 +30,25 @@ def _row(name: str, ours: float, theirs: float | None = None) -> list:
     return [name, ours, *([theirs, f"{theirs / ours:.1f}x"] if theirs else ["", ""])]
 
 
-def reference(folder: Path, authors: Authors) -> Rows:
+def reference(folder: Path, authors: Authors, batch: int = 1, steps: int = 7) -> Rows:
     world, data = ["--episodes=5000", "--held_out=1", "--views=8"], folder / "data"
     generation = measure.whole("data_pipelines.generate", f"--output={data}", *world)
-    for batch, steps in [(1, 7), (4, 3)]:
-        theirs = authors.figures(authors.authors_python, "scenes.py", str(batch))
-        flags = "--preset=shapes_reference", f"--data={data}", f"--batch_size={batch}"
-        ours = measure.training(folder / f"run{batch}", steps, *flags)
-        yield _row(f"Training step, batch {batch}, s", ours.step, theirs.get("step"))
-        yield _row(f"Peak memory, batch {batch}, GiB", ours.peak_gib, theirs.get("peak_gib"))
-        if batch == 1:
-            yield _row("Start-up of training, s", ours.start_up)
-            yield _row("Making an episode, s", generation.seconds / 5000, theirs.get("episode"))
-            yield _row("Export command, s", exported(folder / "model", folder / "run1").seconds)
-        for interface in measure.INTERFACES:
-            figures = measure.in_python("reference_rollout", interface, folder / "model", batch)
-            name = f"Rollout, batch {batch}, {interface}, s"
-            yield _row(name, figures["seconds"][0], theirs.get("rollout"))
+    theirs = authors.figures(authors.authors_python, "scenes.py", str(batch))
+    flags = "--preset=shapes_reference", f"--data={data}", f"--batch_size={batch}"
+    ours = measure.training(folder / "run", steps, *flags)
+    yield _row(f"Training step, batch {batch}, s", ours.step, theirs.get("step"))
+    yield _row(f"Peak memory, batch {batch}, GiB", ours.peak_gib, theirs.get("peak_gib"))
+    yield _row("Start-up of training, s", ours.start_up)
+    yield _row("Making an episode, s", generation.seconds / 5000, theirs.get("episode"))
+    yield _row("Export command, s", exported(folder / "model", folder / "run").seconds)
+    for interface in measure.INTERFACES:
+        figures = measure.in_python("reference_rollout", interface, folder / "model", batch)
+        name = f"Rollout, batch {batch}, {interface}, s"
+        yield _row(name, figures["seconds"][0], theirs.get("rollout"))
+
+
+def reference_batch(folder: Path, authors: Authors) -> Rows:
+    return reference(folder, authors, batch=4, steps=3)
 
 
 def regression(folder: Path, authors: Authors) -> Rows:

@@ -9,9 +9,6 @@ from snp_tf.ops.gradients import with_gradient
 from snp_tf.ops.hoisting import hoisted, substituted
 from snp_tf.ops.shapes import merge_time, sizes, split_time
 
-# A third of a GiB of the Tower's activations on a CPU. Embedding again adds 7% to a step.
-_CHUNKS_KEPT = 2
-
 
 class PointEncoder(keras.layers.Layer):
     """An `Encoder` that embeds `chunk_size` points at a time. Padding is never embedded.
@@ -21,6 +18,8 @@ class PointEncoder(keras.layers.Layer):
 
     embedding_shape: tuple[int, ...]
     chunk_size: int
+    # The activations of so many chunks may be kept for the gradient.
+    chunks_kept = 16
 
     def embed(self, points: Points) -> tf.Tensor:
         """[P, ...]: what each point adds to its set's sum."""
@@ -72,7 +71,7 @@ def _sum_embeddings(encoder: PointEncoder, sets: Sets) -> tf.Tensor:
     with hoisted(encoder) as derived:
         zeros = tf.zeros([batch * length, *encoder.embedding_shape])
         total = chunking.fold(add_chunk, zeros, size, encoder.chunk_size)
-    if slots is not None and slots <= _CHUNKS_KEPT * encoder.chunk_size:
+    if slots is not None and slots <= encoder.chunks_kept * encoder.chunk_size:
         return total
     # A time code in x may be learned.
     sources = [points.x, *chunking.weight_sources(encoder, derived)]

@@ -94,8 +94,13 @@ class Scorer:
 
         def advance(state: State, now: tuple) -> tuple:
             drives, no_context, noise = now
-            _, h, draw = model.step(state, no_context, noise)
-            return model.step(state, drives, noise)[0], [h, draw.z]
+            # Both as one batch, which halves the graph.
+            both = tf.nest.map_structure(
+                _stacked, (state, drives, noise), (state, no_context, noise)
+            )
+            stepped, h, draw = model.step(*both)
+            given = tf.nest.map_structure(lambda rows: tf.split(rows, 2)[0], stepped)
+            return given, [tf.split(rows, 2)[1] for rows in (h, draw.z)]
 
         noise = _noise(model, observed.seed, 0, observed.target)
         inputs = observed.drives._replace(posterior=None), observed.no_context, noise
@@ -125,6 +130,10 @@ def log_predictive_density(
     real = tf.sequence_mask(target.count, sizes(target.x)[2])
     log_mean = log_total - tf.math.log(tf.cast(count, tf.float32))
     return tf.scatter_nd(tf.where(real), log_mean, tf.shape(real, tf.int64))
+
+
+def _stacked(first: tf.Tensor | None, second: tf.Tensor | None) -> tf.Tensor | None:
+    return None if first is None else tf.concat([first, second], 0)
 
 
 def _noise(model: Process, seed: tf.Tensor, k: tf.Tensor | int, target: Sets) -> tf.Tensor:

@@ -1,6 +1,5 @@
 """Convolutions that choose how to run. Their weights are ordinary kernels on every device."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -102,11 +101,13 @@ class Conv(HoistingLayer):
         return list(derived[:1])
 
     def call(self, maps: tf.Tensor) -> tf.Tensor:
-        return self.repeatable()(maps)
+        return self.of_tiles(self.cut(maps))
 
     def repeatable(self) -> Callable[[tf.Tensor], tf.Tensor]:
         """This layer as a function whose calls, in one loop body, share the work of a gradient."""
-        convolve = self._convolution()
+        if not self.plan:
+            return self.call
+        convolve = winograd.Repeated(self.derived(), self.plan)
         return lambda maps: self._biased(self.order.to_maps(convolve(self.cut(maps))))
 
     def cut(self, maps: tf.Tensor) -> tf.Tensor:
@@ -115,19 +116,16 @@ class Conv(HoistingLayer):
 
     def in_order(self, tiles: tf.Tensor) -> tf.Tensor:
         """The second stage: what `cut` gives -> the result without a bias, in `order`."""
-        return self._convolution()(tiles)
+        if self.plan:
+            return winograd.convolve(tiles, self.derived(), self.plan)
+        return precision.product(self._convolve, tiles, self.kernel.value)
 
     def of_tiles(self, tiles: tf.Tensor) -> tf.Tensor:
         """What `cut` gives -> the result."""
-        return self._biased(self.order.to_maps(self._convolution()(tiles)))
+        return self._biased(self.order.to_maps(self.in_order(tiles)))
 
     def _tiled_kernel(self) -> tf.Tensor:
         return tf.convert_to_tensor(self.kernel)
-
-    def _convolution(self) -> Callable[[tf.Tensor], tf.Tensor]:
-        if self.plan:
-            return winograd.Convolution(self.derived(), self.plan)
-        return functools.partial(precision.product, self._convolve, kernel=self.kernel.value)
 
     def _biased(self, maps: tf.Tensor) -> tf.Tensor:
         return maps if self.bias is None else tf.nn.bias_add(maps, self.bias)
@@ -174,14 +172,15 @@ class UpConv(Conv):
 
     def in_order(self, tiles: tf.Tensor) -> tf.Tensor:
         """With the bias."""
-        return self._biased(super().in_order(tiles))
+        values = super().in_order(tiles)
+        return values if self.plan else tf.nn.bias_add(values, self.bias)
 
     def _tiled_kernel(self) -> tf.Tensor:
         middle = tf.pad(tf.ones([2, 2, 1, 1]), [[1, 1], [1, 1], [0, 0], [0, 0]])
         return tf.concat([self.kernel, middle * self.bias], 2)
 
     def _biased(self, maps: tf.Tensor) -> tf.Tensor:
-        return maps if self.plan else super()._biased(maps)
+        return maps
 
     def _plan(self, side: int, in_bulk: bool) -> tiling.Plan | None:
         return tiling.doubling(side, tile) if (tile := _tile_for(side, in_bulk)) else None

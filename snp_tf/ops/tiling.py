@@ -21,7 +21,7 @@ NARROW, WIDE, WIDEST_FILTER = 4, 8, 5
 # error below 3e-5. The imaginary one costs three products for two, and makes it 20 times smaller.
 _NODES = {
     NARROW: (0, 1, -1, 2, -2, 0.5, -0.5),
-    WIDE: (1.3, -1.3, 1 / 1.3, -1 / 1.3, 2.3, -2.3, 1 / 2.3, -1 / 2.3, 0, 1j),
+    WIDE: (1.25, -1.25, 0.8, -0.8, 2.35, -2.35, 1 / 2.35, -1 / 2.35, 0, 1j),
 }
 
 

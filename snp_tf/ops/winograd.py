@@ -15,6 +15,10 @@ import tensorflow as tf
 from snp_tf.ops.gradients import with_gradient
 from snp_tf.ops.tiling import Plan
 
+# With so many, transforming a kernel again for the gradient costs little, and frees it meanwhile.
+# Chunks have no fixed number of tiles, and their kernels are held for the next chunk anyway.
+_MANY_TILES = 128
+
 
 class Kernel(NamedTuple):
     """A kernel's `taps` [width^2, in, out], and what is multiplied, [span^2, out, in].
@@ -29,7 +33,7 @@ class Kernel(NamedTuple):
 
 def transform(kernel: tf.Tensor, plan: Plan) -> Kernel:
     """Of a kernel [width, width, in, out]."""
-    taps = tf.reshape(kernel, [-1, *kernel.shape[2:]])
+    taps = tf.reshape(kernel, [-1, *kernel.shape[-2:]])
     transformed = _of_taps(_spread(plan), tf.linalg.matrix_transpose(taps))
     return Kernel(taps, tf.stop_gradient(transformed))
 
@@ -39,40 +43,52 @@ def cut(maps: tf.Tensor, plan: Plan) -> tf.Tensor:
     return with_gradient(_cut(maps, plan), [maps], lambda slope: _cut_transposed(slope, plan))
 
 
-class Convolution:
-    """Applies a kernel from `transform`, once or several times within one loop body.
+def convolve(tiles: tf.Tensor, kernel: Kernel, plan: Plan) -> tf.Tensor:
+    """What `cut` gives -> the convolved maps, in `TileOrder`."""
+
+    def pull_back(upstream: tf.Tensor) -> list[tf.Tensor]:
+        slope = _paste(upstream, plan.paste.T, plan.phases)
+        of_taps = _taps_gradient(tiles, slope, plan)
+        # Nothing else needs it until the end, and meanwhile its large operands would pile up.
+        with tf.control_dependencies([of_taps]):
+            is_whole_batch = (tiles.shape[1] or 0) >= _MANY_TILES
+            used = transform(tf.identity(kernel.taps), plan) if is_whole_batch else kernel
+            return [tf.matmul(slope, used.transformed, transpose_a=True), of_taps]
+
+    return with_gradient(_convolved(tiles, kernel, plan), [tiles, kernel.taps], pull_back)
+
+
+class Repeated:
+    """`convolve`, for a kernel that is used several times within one loop body.
 
     The kernel's gradient is one product over all the uses. For a few small maps that is much faster
     than writing and adding a gradient of the kernel's size at every use.
     """
 
     def __init__(self, kernel: Kernel, plan: Plan) -> None:
-        self._transformed, self._plan = kernel.transformed, plan
+        self._kernel, self._plan = kernel, plan
         self._uses: list[tuple[tf.Tensor, tf.Tensor]] = []
         # Each use depends on this, so its gradient is asked for after all of theirs.
         self._link = with_gradient(tf.zeros([]), [kernel.taps], self._kernel_gradient)
 
     def __call__(self, tiles: tf.Tensor) -> tf.Tensor:
-        """What `cut` gives -> the convolved maps, in `TileOrder`."""
-        plan, kernel = self._plan, self._transformed
+        plan, kernel = self._plan, self._kernel
 
         def pull_back(upstream: tf.Tensor) -> list[tf.Tensor]:
             slope = _paste(upstream, plan.paste.T, plan.phases)
             self._uses.append((tiles, slope))
-            return [tf.matmul(slope, kernel, transpose_a=True), tf.zeros([])]
+            return [tf.matmul(slope, kernel.transformed, transpose_a=True), tf.zeros([])]
 
-        pasted = _paste(tf.matmul(kernel, tiles, transpose_b=True), plan.paste, plan.phases)
-        return with_gradient(pasted, [tiles, self._link], pull_back)
+        return with_gradient(_convolved(tiles, kernel, plan), [tiles, self._link], pull_back)
 
     def _kernel_gradient(self, _: tf.Tensor) -> tf.Tensor:
         tiles, slopes = zip(*self._uses, strict=True)
         self._uses.clear()
-        both = tf.concat(tiles, 1), tf.concat(slopes, 2)
-        return _of_taps(_spread(self._plan).T, tf.matmul(*both, transpose_a=True, transpose_b=True))
+        return _taps_gradient(tf.concat(tiles, 1), tf.concat(slopes, 2), self._plan)
 
 
 class TileOrder:
-    """The order in which a `Convolution` leaves its maps: [pixels of a tile, channels, R].
+    """The order in which `convolve` leaves its maps: [pixels of a tile, channels, R].
 
     Work on single pixels can be done in it, and only what is left of them need be put back.
     """
@@ -97,6 +113,14 @@ class TileOrder:
     def mix(self, shuffled: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
         """Multiplies each pixel by `matrix` [in, out]."""
         return tf.matmul(tf.transpose(matrix), shuffled)
+
+
+def _convolved(tiles: tf.Tensor, kernel: Kernel, plan: Plan) -> tf.Tensor:
+    return _paste(tf.matmul(kernel.transformed, tiles, transpose_b=True), plan.paste, plan.phases)
+
+
+def _taps_gradient(tiles: tf.Tensor, slope: tf.Tensor, plan: Plan) -> tf.Tensor:
+    return _of_taps(_spread(plan).T, tf.matmul(tiles, slope, transpose_a=True, transpose_b=True))
 
 
 def _cut(maps: tf.Tensor, plan: Plan) -> tf.Tensor:

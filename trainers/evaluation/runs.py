@@ -44,10 +44,7 @@ class PriorSampler:
     """Draws several rollouts of one scripted scene from a model's prior."""
 
     def __init__(self, model: Process, samples: int) -> None:
-        self._samples = samples
-        self._rollout = tf.function(
-            functools.partial(rollout, model), autograph=False, reduce_retracing=True
-        )
+        self._model, self._samples = model, samples
 
     def __call__(
         self,
@@ -62,7 +59,19 @@ class PriorSampler:
             (Sets(*context), action, query_x),
         )
         seed = tf.constant(rng.integers(2**31, size=(self._samples, 2)), tf.int32)
-        return self._rollout(*inputs, seed).mean.numpy()
+        _, y, _ = inputs[0]
+        shapes = query_x.shape[-1], tuple(y.shape[3:]), y.dtype, action.shape[-1]
+        return _traced_rollout(self._model, *shapes)(*inputs, seed).mean.numpy()
+
+
+@functools.lru_cache(maxsize=8)
+def _traced_rollout(model: Process, x: int, y: tuple, y_type: tf.DType, action: int) -> Any:
+    """For any numbers of rows, steps and points, so that all the figures share one trace."""
+    places, counts = tf.TensorSpec([None, None, None, x]), tf.TensorSpec([None, None], tf.int32)
+    context = Sets(places, tf.TensorSpec([None, None, None, *y], y_type), counts)
+    actions, seed = tf.TensorSpec([None, None, action]), tf.TensorSpec([None, 2], tf.int32)
+    function = tf.function(functools.partial(rollout, model), autograph=False)
+    return function.get_concrete_function(context, actions, places, seed)
 
 
 def is_built_in(source: Mapping[str, Any]) -> bool:

@@ -66,7 +66,7 @@ class Renderer(HoistingLayer):
     @property
     def training_chunk_size(self) -> int:
         """A gradient holds the activations of all the steps."""
-        return max(1, 3 * self.chunk_size // 4)
+        return max(1, 3 * self.chunk_size // 5)
 
     def derive(self) -> tf.Tensor:
         """A viewpoint is the same all over its map, so each of its numbers scales a fixed map."""

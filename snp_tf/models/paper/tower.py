@@ -18,6 +18,9 @@ class Tower(PointEncoder):
     `prepare_x` of the viewpoints [P, x_size].
     """
 
+    # Keeping a paper-sized episode's would take half a GiB, to save a fifteenth of the step.
+    chunks_kept = 1
+
     def __init__(
         self,
         side: int,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from snp_tf import encoding, objective
+from snp_tf import objective
 from snp_tf.layers import conv
 from snp_tf.models.paper.config import PaperConfig
 from snp_tf.ops.decoding import predict
@@ -56,9 +56,8 @@ def by_step(runs, term):
 )
 def test_both_elbos_and_their_gradients(config, tiles, recompute, monkeypatch):
     monkeypatch.setattr(conv, "prefers_tiles", lambda: tiles)
-    if recompute:
-        monkeypatch.setattr(encoding, "_CHUNKS_KEPT", 0)
     model, episode = random_model(config), random_episode(config)
+    model.encoder.chunks_kept = 0 if recompute else 16
     # Chunks that cut through sets, and a last one that is short.
     model.encoder.chunk_size = model.decoder.chunk_size = 4
     noise = tf.random.stateless_normal([4, 3, *model.noise_shape], [1, 2])

@@ -107,7 +107,7 @@ def test_hand_written_gradients_match_differences(name, chunked, monkeypatch):
     """The GQN's clock is reached through the x of both the encoder and the decoder."""
     model, episode = random_model(CONFIGS[name]), random_episode(CONFIGS[name])
     if chunked:
-        monkeypatch.setattr(encoding, "_CHUNKS_KEPT", 0)
+        monkeypatch.setattr(encoding.PointEncoder, "chunks_kept", 0)
         model.encoder.chunk_size = model.decoder.chunk_size = 4
     passes = objective.draw_passes(model, seeds_for(episode), 3, 0.5)
 

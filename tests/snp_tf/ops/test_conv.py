@@ -53,3 +53,21 @@ def test_up_conv_matches_the_library(side, depth, tiled, in_bulk):
     layer = UpConv(side, 18, depth, in_bulk=in_bulk)
     assert bool(layer.plan) == tiled
     assert_same_function(layer, library, 2, side)
+
+
+@pytest.mark.parametrize("in_bulk", [False, True])
+@pytest.mark.parametrize("depth", [3, 5])
+def test_up_conv_reads_maps_in_another_layers_order(depth, in_bulk):
+    """With 3 channels it mixes them in that order, and with 5 it puts them back first."""
+    rng, layer = np.random.default_rng(0), UpConv(16, 64, depth)
+    layer.bias.assign(rng.normal(size=depth))
+    order = UpConv(8, 16, 64, in_bulk=in_bulk).order
+    maps = tf.constant(rng.normal(size=(3, 16, 16, 64)), tf.float32)
+    kernel = tf.transpose(layer.kernel, [0, 1, 3, 2])
+    expected = tf.nn.conv2d_transpose(maps, kernel, [3, 32, 32, depth], 2) + layer.bias
+    assert_close(layer.of_ordered(order.from_maps(maps), order), expected)
+
+
+def test_a_kernel_that_is_transformed_again_for_the_gradient_gives_the_same():
+    layer = Conv(16, 5, 6, 5)
+    assert_same_function(layer, lambda x, k: tf.nn.conv2d(x, k, 1, "SAME"), count=9, side=16)
