@@ -112,7 +112,7 @@ def read(folder: str, episodes: int) -> Work:
 def _curves(episodes: int) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 9, (episodes, 7, 13, 1))
-    return np.float32(x), np.float32(np.sin(x + rng.uniform(0, 6, (episodes, 1, 1, 1))))
+    return x.astype("f"), np.sin(x + rng.uniform(0, 6, (episodes, 1, 1, 1))).astype("f")
 
 
 def train_on_arrays(_: str, episodes: int) -> Work:

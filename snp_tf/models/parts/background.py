@@ -116,8 +116,8 @@ class Background(keras.layers.Layer):
         tilt_first, tilt_second, lift = tf.split(self.shifts.value, 3, 1)
         normal += 0.02 * (tilt_first * first + tilt_second * second)
         axes, heights = tf.stack([first, second, normal])[:, None], self.heights[:, None]
-        along = (small.product(axes, vectors) for vectors in (origin, rays))
-        texels, hit = _texels(*along, heights + 0.1 * lift)
+        start, direction = (small.product(axes, vectors) for vectors in (origin, rays))
+        texels, hit = _texels(start, direction, heights + 0.1 * lift)
         places = tf.stop_gradient(tf.stack(tf.unstack(texels), 2))
         of_planes = hit[:, :, None] * tf.concat([5 * self._sample(texels), 6 * places], 2)
         count, _, points = sizes(rays)
