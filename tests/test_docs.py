@@ -77,8 +77,8 @@ def test_every_commands_flags_and_presets_exist():
     found = [c for page in PAGES for _, block in blocks(page, "sh") for c in commands(block)]
     assert len(found) > 30
     for module, arguments in found:
-        command = module.main
-        given = flags.parse(arguments, "", command.groups, command.presets, command.defaults)
+        command, literal = module.main, [text for text in arguments if "=$" not in text]
+        given = flags.parse(literal, "", command.groups, command.presets, command.defaults)
         assert set(command.required) <= given.keys()
 
 
