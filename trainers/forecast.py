@@ -62,8 +62,7 @@ def _fit(given: dict[str, Any], files: Files, folder: Location) -> tuple[Forecas
     layout, wishes = Layout.pick(given), UpdateSettings.pick(given)
     if wishes.replace or wishes.remove:
         raise UserError(f"{folder} holds no readings to replace or remove.")
-    if not layout.time:
-        raise UserError("--time is required. See --help.")
+    _require_time(given)
     check_unused(folder)
     history = History.of(read_cells(Path(files.table), layout.time), layout, wishes.allow_jump)
     plan = _checked_plan(history, given)
@@ -126,7 +125,12 @@ def _check(given: dict[str, Any]) -> None:
     for group in GROUPS:
         group.pick(given)
     folder = Location(given["workdir"])
-    if folder.is_local and not os.path.exists(folder) and not given.get("time"):
+    if folder.is_local and not os.path.exists(folder):
+        _require_time(given)
+
+
+def _require_time(given: dict[str, Any]) -> None:
+    if not given.get("time"):
         raise UserError("--time is required. See --help.")
 
 
