@@ -9,10 +9,12 @@ import json
 import pkgutil
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
 
+import trainers
 from examples import make_table
 from export import writer
 from snp_cli import flags
@@ -110,6 +112,11 @@ def run_python(block, name, namespace):
 def test_examples_run(page, tmp_path, monkeypatch):
     """In order, in one namespace, and in this process, which has imported TensorFlow already."""
     monkeypatch.chdir(tmp_path)
+    # A page that registers a model does so before it imports the trainer, as a script would.
+    if "registry.CONFIGS.append" in page.read_text():
+        importlib.import_module("trainers.snp")
+        monkeypatch.delitem(sys.modules, "trainers.snp")
+        monkeypatch.delattr(trainers, "snp")
     # The prose has the reader make this table.
     if "make_table.py --output=runs/weather.csv" in page.read_text():
         make_table.main(["--output=runs/weather.csv", "--stations=4", "--hours=240"])

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from tests.helpers import assert_close
 from trainers import forecast
 from trainers.forecasting import backtest, engines, kalman
 from trainers.forecasting.forecaster import Forecaster
+from trainers.forecasting.kalman import fitting
 
 pytestmark = pytest.mark.slow
 LAYOUT = {"time": "day", "x": "depth", "y": "heat,<b>salt", "series": "lake", "steps": 20}
@@ -78,14 +80,23 @@ def test_the_backtest_scores_the_model_and_its_rivals(folder):
     assert (first["coverage_90"] > 0.8).all()
 
 
+def given_to_training(history, tested):
+    """All that the updates start from. Their results differ by chance: threads add in any order,
+    and Adam turns the rounding of a gradient that should be zero into a whole step."""
+    with mock.patch.object(fitting, "_train") as train:
+        config = kalman.fit(history, tested.until, tested.settings)[0]
+    learner, steps = train.call_args.args
+    return config, learner.settings, learner.model.get_weights(), vars(steps)
+
+
 def test_the_test_span_changes_neither_the_backtests_fit_nor_any_earlier_forecast(model):
     table, first_changed = lakes(), DAYS[TRAINED_DAYS]
     table.loc[table["day"] >= first_changed, ["heat", "<b>salt"]] *= -50
     history = History.of(table, model.history.layout)
     tested = model.tested()
-    other = kalman.fit(history, tested.until, tested.settings)[1]
-    for ours, theirs in zip(tested.model.get_weights(), other.get_weights(), strict=True):
-        assert np.allclose(ours, theirs, atol=1e-4)
+    np.testing.assert_equal(
+        given_to_training(history, tested), given_to_training(model.history, tested)
+    )
     before = model.backtest(3).forecasts
     after = backtest.run(history, tested, 3).forecasts
     valid = model.history.readings["day"].to_numpy()[before["row"]]
