@@ -53,16 +53,23 @@ class Scorer:
         targets = Targets(episode.target)
         with forward_only():
             observed = self._observe(episode, seed)
-            tallies, first, mean = predictive_scores(
-                self._draw(observed, from_posterior=False), targets
-            )
-            tallies |= sequence_scores(self._draw(observed, from_posterior=True), targets)
+            prior, posterior = self._rollouts(observed)
+            tallies, first, mean = predictive_scores(prior, targets)
+            tallies |= sequence_scores(posterior, targets)
             withheld = self._withheld(observed).numpy()
         given = episode.context.count.numpy() > 0
         without, with_context = (given * targets.mse(y).amount for y in (withheld, first))
         return Scores(
             tallies | {"context_gain": Tally(without - with_context, without)}, first, mean
         )
+
+    def _rollouts(self, observed: Observed) -> tuple[Iterator[Sample], Iterator[Sample]]:
+        """Of the prior and of the posterior. Without a z all are alike, and the CRPS pairs two."""
+        prior = self._draw(observed, from_posterior=False)
+        if not self.model.is_exact:
+            return prior, self._draw(observed, from_posterior=True)
+        only, zero = next(prior), np.zeros(observed.target.count.shape)
+        return iter([only, only]), iter([only | {"kl": zero, "log_ratio": zero}])
 
     def _draw(self, observed: Observed, from_posterior: bool) -> Iterator[Sample]:
         for k in range(self.samples):

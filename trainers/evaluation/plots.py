@@ -80,11 +80,12 @@ def curves(runs: list[TrainedRun], held_out: HeldOut, seed: int) -> Figure:
     truth = next(reader.stored_episodes(held_out.data, "test").as_numpy_iterator())
     batch = next(iter(reader.held_out_batches(held_out.data, held_out.split, 1, seed)))
     x, y = (truth[name][..., 0] for name in "xy")
+    samples = 1 if all(run.model.is_exact for run in runs) else _CURVE_SAMPLES
     inputs = tf.nest.map_structure(
-        lambda tensor: repeat_rows(tensor, _CURVE_SAMPLES),
+        lambda tensor: repeat_rows(tensor, samples),
         (batch.episode.context, batch.episode.action, tf.constant(x[None, ..., None])),
     )
-    seeds = tf.stack([tf.fill([_CURVE_SAMPLES], seed), tf.range(_CURVE_SAMPLES)], 1)
+    seeds = tf.stack([tf.fill([samples], seed), tf.range(samples)], 1)
     given_x, given_y, owner = (field.numpy() for field in batch.episode.context.packed())
     context, steps = (given_x[:, 0], given_y[:, 0], owner), range(0, len(x), 5)
     canvas = Canvas((1 + 5.5 * len(runs), 1 + 1.7 * len(steps)), layout="constrained")
@@ -95,9 +96,8 @@ def curves(runs: list[TrainedRun], held_out: HeldOut, seed: int) -> Figure:
         column[0].set_title(run.name)
         draw_curves(column, steps, x, means, stddevs, context, y, f"C{index}")
     canvas.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
-    caption = (
-        f"The first held-out episode at every fifth step, from {_CURVE_SAMPLES} prior rollouts."
-    )
+    source = f"from {samples} prior rollouts" if samples > 1 else "predicted exactly"
+    caption = f"The first held-out episode at every fifth step, {source}."
     return Figure("curves.png", "Regression", caption, png(canvas))
 
 
