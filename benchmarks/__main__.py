@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmarks import comparing, paper_scale, profiling, scaling, waiting
+from benchmarks import comparing, importing, paper_scale, profiling, scaling, waiting
 from benchmarks.forecasting import accuracy, cost
 from snp_cli.command import Command
 from snp_tf.support.errors import UserError
@@ -35,7 +35,7 @@ def cases(
         | {"paper_presets": (paper_scale.COLUMNS, paper_scale.paper_presets)}
         | {"first_results": (waiting.FIRST_COLUMNS, waiting.first_results)}
         | {"help": (waiting.HELP_COLUMNS, waiting.helping)}
-        | {case.__name__: (scaling.COLUMNS, case) for case in scaling.CASES}
+        | {case.__name__: (scaling.COLUMNS, case) for case in scaling.CASES + importing.CASES}
         | {case.__name__: (columns, case) for case, columns in cost.CASES.items()}
         | {
             case.__name__: (columns, functools.partial(case, tables=tables))

@@ -1,12 +1,8 @@
 """Every feature through every interface, at a small size and at ten times it."""
 
 import itertools
-import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
-
-import av
-import numpy as np
 
 from benchmarks import measure
 from examples.make_table import weather
@@ -23,7 +19,7 @@ def _row(feature: str, interface: str, size: int, unit: str, figures: dict) -> l
     return [feature, interface, f"{size:,} {unit}", *times, peaks]
 
 
-def _command(
+def command_row(
     feature: str, size: int, unit: str, run: Callable[[int], measure.Whole], least: int = 2
 ) -> list:
     """Its start-up is the whole command at the `least` size, and is part of the other times."""
@@ -51,27 +47,14 @@ def data(folder: Path) -> Rows:
             output = f"--output={folder / world}{episodes}", f"--episodes={episodes}"
             return measure.whole("data_pipelines.generate", f"--world={world}", *flags, *output)
 
-        yield _command(f"generate `{world}`", size, "episodes", generate)
+        yield command_row(f"generate `{world}`", size, "episodes", generate)
 
     def describe(episodes: int) -> measure.Whole:
         return measure.whole("data_pipelines.describe", f"--data={folder}/color_shapes{episodes}")
 
-    yield _command("read: `describe`", 700, "episodes", describe)
+    yield command_row("read: `describe`", 700, "episodes", describe)
     yield _python("read", "read", folder / "color_shapes7000", 300, "episodes")
     yield _python("write", "write", folder, 130, "episodes")
-
-
-def importing(folder: Path) -> Rows:
-    """Recordings of 96 PNGs at 64x64. Copies of a few cost as much to read as new ones."""
-    measure.whole("examples.photograph_cube", f"--output={folder / 'few'}", "--episodes=9")
-
-    def import_scenes(images: int) -> measure.Whole:
-        for index in range(images // 96):
-            shutil.copytree(folder / f"few/{index % 9:05}", folder / f"{images}/{index}")
-        flags = f"--input={folder}/{images}", f"--output={folder}/set{images}"
-        return measure.whole("data_pipelines.import_scenes", *flags)
-
-    yield _command("import", 96 * 45, "images", import_scenes, least=96 * 2)
 
 
 def training(folder: Path) -> Rows:
@@ -107,7 +90,7 @@ def evaluation(folder: Path) -> Rows:
             flags = f"--pretrained={name}", f"--episodes={episodes}", "--samples=3"
             return measure.whole("trainers.evaluate", *flags, f"--output={folder}")
 
-        yield _command(f"evaluate `{name}`", size, "episodes", evaluate)
+        yield command_row(f"evaluate `{name}`", size, "episodes", evaluate)
 
 
 def forecast(folder: Path) -> Rows:
@@ -123,8 +106,8 @@ def forecast(folder: Path) -> Rows:
         return command(hours, "--paths=50", "--fill_gaps")
 
     for task in ("forecast", "forecast: update"):
-        yield _command(task, 1300, "hours", command, least=60)
-    yield _command("forecast: update, with paths and gaps", 1300, "hours", with_more, least=60)
+        yield command_row(task, 1300, "hours", command, least=60)
+    yield command_row("forecast: update, with paths and gaps", 1300, "hours", with_more, least=60)
     for feature, size, unit in [
         ("forecast", 30, "leads"),
         ("sample", 70, "paths"),
@@ -132,6 +115,21 @@ def forecast(folder: Path) -> Rows:
     ]:
         yield _python(f"`{feature}`", feature, folder / "1300", size, unit)
     yield _python("`fill_gaps`", "fill_gaps", folder, 1300, "hours")
+
+
+def forecast_with_inputs(folder: Path) -> Rows:
+    """17 stations, with holidays and an input that is known a day ahead."""
+
+    def command(hours: int) -> measure.Whole:
+        table = weather(17, hours + 24).assign(heating=lambda rows: rows["time"].dt.hour % 7 // 5)
+        table["celsius"] += 3 * table["heating"]
+        table.loc[table["time"] >= table["time"].unique()[hours], "celsius"] = None
+        table.to_csv(path := folder / f"{hours}.csv", index=False)
+        flags = [f"--table={path}", f"--workdir={folder}/{hours}", "--time=time", "--x=east,north"]
+        inputs = "--known=heating", "--holidays=DE"
+        return measure.whole("trainers.forecast", *flags, "--y=celsius", *inputs)
+
+    yield command_row("forecast with inputs", 1300, "hours", command, least=60)
 
 
 def served_table(folder: Path) -> Rows:
@@ -157,23 +155,6 @@ def inspection(folder: Path) -> Rows:
         yield _python(f"`{feature}` of `multi`", feature, model, 13, "steps")
 
 
-def video(folder: Path) -> Rows:
-    """One H.264 clip of 320x240, from a fixed camera."""
-
-    def import_scenes(frames: int) -> measure.Whole:
-        texture = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
-        picture = texture.repeat(8, 0).repeat(8, 1)
-        with av.open(clip := str(folder / f"{frames}.mp4"), "w") as file:
-            stream = file.add_stream("libx264", 30, width=320, height=240)
-            for step in range(frames):
-                file.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(picture, step, 1))))
-            file.mux(stream.encode())
-        flags = f"--input={clip}", f"--output={folder}/set{frames}"
-        return measure.whole("data_pipelines.import_scenes", *flags)
-
-    yield _command("import video", 700, "frames", import_scenes, least=120)
-
-
 def serving(folder: Path) -> Rows:
     """A rollout is of three streams."""
     for name in ("cube", "gp_a"):
@@ -193,7 +174,7 @@ def control(folder: Path) -> Rows:
         flags = "--env=Acrobot-v1", f"--steps={steps}", f"--workdir={folder}/{steps}"
         return measure.whole("trainers.control", *flags)
 
-    yield _command("learn `Acrobot-v1`", 700, "steps", learn)
+    yield command_row("learn `Acrobot-v1`", 700, "steps", learn)
 
 
 def exported(folder: Path, run: Path) -> measure.Whole:
@@ -203,5 +184,5 @@ def exported(folder: Path, run: Path) -> measure.Whole:
     return measure.whole("export.saved_model", f"--workdir={run}", f"--output={folder}/export")
 
 
-CASES = [data, importing, video, training, arrays, evaluation, forecast, served_table]
+CASES = [data, training, arrays, evaluation, forecast, forecast_with_inputs, served_table]
 CASES += [serving, inspection, control]

@@ -46,7 +46,7 @@ class ConvLSTM(keras.layers.Layer):
         return self.recurrent(tf.concat([*inputs, state.hidden], -1))
 
     def step(self, drive: tf.Tensor, inputs: list[tf.Tensor], state: LSTMState) -> LSTMState:
-        return self.stepper(drive)(inputs, state)
+        return update(drive + self.feedback(inputs, state), state.cell)
 
     def stepper(self, drive: tf.Tensor) -> Callable[[list[tf.Tensor], LSTMState], LSTMState]:
         """`step` under one drive. Its calls, in one loop body, share the work of a gradient."""

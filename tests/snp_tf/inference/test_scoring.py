@@ -17,6 +17,7 @@ from snp_tf.inference.scoring import Scorer, predictive_scores, sequence_scores
 from snp_tf.inference.smoothing import smooth
 from snp_tf.layers import sums
 from snp_tf.layers.clocks import NoClock
+from snp_tf.layers.integrated import Integrated
 from snp_tf.ops import gaussians
 from snp_tf.parts import Draw
 from snp_tf.process import Process
@@ -193,6 +194,26 @@ def test_context_gain_withholds_one_steps_context_from_the_same_state(world, man
     assert math.isnan(gain.estimate(slice(4, 5))[0])
     collapsed = scores(episode, 2, push=0.0).tallies["context_gain"]
     assert collapsed.estimate(ALL)[0] == pytest.approx(0, abs=1e-6)
+
+
+def test_a_model_without_a_z_is_scored_as_one_gaussian(world):
+    class Level(Linear):
+        def step(self, drive, z, memory):
+            return drive
+
+        def decode(self, h, z, x, owner):
+            return super().decode(h, h, x, owner)
+
+    (episode, _, inputs), part = world, Level()
+    model = Process(NoClock(), part, part, None, Integrated(), part)
+    tallies = Scorer(model, 40)(episode, seeds_for(episode)).tallies
+    x, y, count = (field.numpy() for field in episode.target)
+    misses = (y[..., 0] - x[..., 0] * inputs[..., None])[np.arange(SLOTS) < count[..., None]]
+    nll = -log_normal(misses, 0, R).mean()
+    draws = np.random.default_rng(0).normal(0, R**0.5, (2, 200, len(misses)))
+    crps = abs(draws[0] - misses).mean() - abs(draws[0] - draws[1]).mean() / 2
+    for name, expected in {"nll": nll, "sequence_nll": nll, "kl": 0, "crps": crps}.items():
+        assert tallies[name].estimate(ALL)[0] == pytest.approx(expected, rel=0.005), name
 
 
 def test_errors_count_real_targets_only_and_recall_the_foreground_only():
