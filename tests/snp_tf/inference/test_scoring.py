@@ -209,10 +209,12 @@ def test_a_model_without_a_z_is_scored_as_one_gaussian(world):
     tallies = Scorer(model, 40)(episode, seeds_for(episode)).tallies
     x, y, count = (field.numpy() for field in episode.target)
     misses = (y[..., 0] - x[..., 0] * inputs[..., None])[np.arange(SLOTS) < count[..., None]]
-    nll = -log_normal(misses, 0, R).mean()
+    nll, of_steps = -log_normal(misses, 0, R), 1 / count.ravel().repeat(count.ravel())
     draws = np.random.default_rng(0).normal(0, R**0.5, (2, 200, len(misses)))
-    crps = abs(draws[0] - misses).mean() - abs(draws[0] - draws[1]).mean() / 2
-    for name, expected in {"nll": nll, "sequence_nll": nll, "kl": 0, "crps": crps}.items():
+    crps = (abs(draws[0] - misses) - abs(draws[0] - draws[1]) / 2).mean(0)
+    nll_by_step, crps = np.average([nll, crps], 1, of_steps)
+    exact = {"nll": nll_by_step, "crps": crps, "sequence_nll": nll.mean(), "kl": 0}
+    for name, expected in exact.items():
         assert tallies[name].estimate(ALL)[0] == pytest.approx(expected, rel=0.005), name
 
 
