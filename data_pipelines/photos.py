@@ -1,7 +1,6 @@
 """Turns a photo, its pose and its lens into a view that a model takes. No TensorFlow."""
 
 import io
-import itertools
 import math
 import os
 import warnings
@@ -164,9 +163,9 @@ def prepare_view(
     if is_calibrated_upright(image, lens):
         image = ImageOps.exif_transpose(image)
     image, numbers = _opaque(image, background), lens.in_pixels(image.size, name)
-    if lens.distorts:
-        image = _undistorted(image, numbers[:2], numbers[2:], lens)
     x = square_viewpoints(pose, numbers, image.size, fit)
+    if lens.distorts:
+        image = _undistorted(image, numbers, lens, least=4 * image_size)
     return x, squared(image, image_size, background, fit)
 
 
@@ -245,18 +244,21 @@ def _opaque(image: Image.Image, background: float) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _undistorted(
-    image: Image.Image, focal: np.ndarray, centre: np.ndarray, lens: Lens
-) -> Image.Image:
-    """Each cell of a mesh is read from where the real lens put its corners."""
-    columns, rows = (
-        np.unique(np.linspace(0, n, _MESH + 1).round().astype(int)) for n in image.size
-    )
-    mesh = []
-    for (left, right), (top, bottom) in itertools.product(
-        *map(itertools.pairwise, (columns, rows))
-    ):
-        corners = np.array([(left, top), (left, bottom), (right, bottom), (right, top)])
-        source = (lens.distorted((corners - centre) / focal) * focal + centre).clip(0, image.size)
-        mesh.append(((left, top, right, bottom), tuple(source.ravel())))
+def _undistorted(image: Image.Image, numbers: np.ndarray, lens: Lens, least: int) -> Image.Image:
+    """Each cell of a mesh is read from where the real lens put its corners.
+
+    That is slow for a large photo, so it is first shrunk, to no less than `least` pixels a side.
+    """
+    most = max(1, min(image.size) // least)
+    # A factor that divides both sides keeps the proportions exact.
+    factor = next(n for n in range(most, 0, -1) if math.gcd(*image.size) % n == 0)
+    image, (focal, centre) = image.reduce(factor), np.split(numbers / factor, 2)
+    lines = (np.unique(np.linspace(0, n, _MESH + 1).round().astype(int)) for n in image.size)
+    nodes = np.stack(np.meshgrid(*lines), -1)
+    sources = lens.distorted((nodes.reshape(-1, 2) - centre) / focal) * focal + centre
+    sources = sources.clip(0, image.size).reshape(nodes.shape)
+    boxes = np.concatenate([nodes[:-1, :-1], nodes[1:, 1:]], -1)
+    corners = sources[:-1, :-1], sources[1:, :-1], sources[1:, 1:], sources[:-1, 1:]
+    quads = np.concatenate(corners, -1).reshape(-1, 8).tolist()
+    mesh = list(zip(map(tuple, boxes.reshape(-1, 4).tolist()), quads, strict=True))
     return image.transform(image.size, Image.Transform.MESH, mesh, Image.Resampling.BILINEAR)
