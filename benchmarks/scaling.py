@@ -121,9 +121,12 @@ def forecast_with_inputs(folder: Path) -> Rows:
     """17 stations, with holidays and an input that is known a day ahead."""
 
     def command(hours: int) -> measure.Whole:
-        table = weather(17, hours + 24).assign(heating=lambda rows: rows["time"].dt.hour % 7 // 5)
+        # Readings go missing, but an input must be there for every place.
+        wide = weather(17, hours + 24).pivot(index=["east", "north"], columns="time")
+        table = wide.stack("time").reset_index()
+        table["heating"] = table["time"].dt.hour % 7 // 5
         table["celsius"] += 3 * table["heating"]
-        table.loc[table["time"] >= table["time"].unique()[hours], "celsius"] = None
+        table.loc[table["time"] >= wide["celsius"].columns[hours], "celsius"] = None
         table.to_csv(path := folder / f"{hours}.csv", index=False)
         flags = [f"--table={path}", f"--workdir={folder}/{hours}", "--time=time", "--x=east,north"]
         inputs = "--known=heating", "--holidays=DE"

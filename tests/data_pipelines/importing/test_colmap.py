@@ -67,12 +67,13 @@ def photographed(folder, names, **options):
         (9, "RADIAL_FISHEYE", [100, 78, 62, -0.1, 0.4], [114.98, 89.74]),
     ],
 )
-def test_a_point_lands_where_colmap_puts_it(number, kind, parameters, pixel, tmp_path):
+@pytest.mark.parametrize("side", [64, 16], ids=["whole", "shrunk first"])
+def test_a_point_lands_where_colmap_puts_it(number, kind, parameters, pixel, side, tmp_path):
     camera = (number, kind, 160, 128, parameters)
     folder = photographed(tmp_path / "in", ["a.png"], camera=camera, binary=number % 2)
     spot_at(np.array(pixel), (160, 128)).save(folder / "images/a.png")
-    [episode] = imported(folder, "--image_size=64")[1]["train"]
-    expected = 64 * projected(np.array([0.5, -1, 1]), episode["x"][0, 0])
+    [episode] = imported(folder, f"--image_size={side}")[1]["train"]
+    expected = side * projected(np.array([0.5, -1, 1]), episode["x"][0, 0])
     assert np.allclose(spot_in(episode["y"][0, 0]), expected, atol=0.15)
 
 
