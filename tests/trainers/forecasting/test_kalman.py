@@ -81,12 +81,18 @@ def test_the_backtest_scores_the_model_and_its_rivals(folder):
 
 
 def given_to_training(history, tested):
-    """All that the updates start from. Their results differ by chance: threads add in any order,
-    and Adam turns the rounding of a gradient that should be zero into a whole step."""
+    """All that the updates start from. Their results can differ between two runs on the same data.
+
+    The last item is what was read off the data, and no update changes.
+    """
     with mock.patch.object(fitting, "_train") as train:
         config = kalman.fit(history, tested.until, tested.settings)[0]
     learner, steps = train.call_args.args
-    return config, learner.settings, learner.model.get_weights(), vars(steps)
+    return config, learner.settings, learner.model.get_weights(), vars(steps), fixed(learner.model)
+
+
+def fixed(model):
+    return [weight.numpy() for weight in model.non_trainable_weights]
 
 
 def test_the_test_span_changes_neither_the_backtests_fit_nor_any_earlier_forecast(model):
@@ -94,9 +100,9 @@ def test_the_test_span_changes_neither_the_backtests_fit_nor_any_earlier_forecas
     table.loc[table["day"] >= first_changed, ["heat", "<b>salt"]] *= -50
     history = History.of(table, model.history.layout)
     tested = model.tested()
-    np.testing.assert_equal(
-        given_to_training(history, tested), given_to_training(model.history, tested)
-    )
+    given = given_to_training(history, tested)
+    np.testing.assert_equal(given, given_to_training(model.history, tested))
+    np.testing.assert_equal(fixed(tested.model), given[-1])
     before = model.backtest(3).forecasts
     after = backtest.run(history, tested, 3).forecasts
     valid = model.history.readings["day"].to_numpy()[before["row"]]
