@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from data_pipelines.episodes.episode_set import open_set
 from snp_cli.command import Command
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import write_new
@@ -31,7 +32,6 @@ class Options(Settings):
 
 
 def describe(given: dict[str, Any]) -> None:
-    from data_pipelines.episodes.episode_set import open_set
     from data_pipelines.episodes.reader import stored_episodes
 
     options = Options.pick(given)
@@ -114,7 +114,7 @@ def _draw_cameras(x: np.ndarray, model: dict[str, str]) -> bytes:
     return file.getvalue()
 
 
-main = Command(__doc__, [Options], describe, required=["data"])
+main = Command(__doc__, [Options], describe, ["data"], check=lambda given: open_set(given["data"]))
 
 if __name__ == "__main__":
     main()

@@ -10,6 +10,7 @@ import dataclasses
 import re
 from typing import Any
 
+from data_pipelines.episodes.generation import GeneratedSet
 from data_pipelines.worlds import WorldSettings
 from snp_cli.command import Command
 from snp_cli.progress import progress_bar
@@ -32,8 +33,6 @@ class Options(Settings):
 
 
 def generate(given: dict[str, Any]) -> None:
-    from data_pipelines.episodes.generation import GeneratedSet
-
     settings, options = WorldSettings.pick(given), Options.pick(given)
     data = GeneratedSet(options.output, settings, options.workers)
     total = len(data.manifest.shards)
@@ -50,8 +49,9 @@ def generate(given: dict[str, Any]) -> None:
 
 
 def _check(given: dict[str, Any]) -> None:
-    WorldSettings.pick(given)
-    Options.pick(given).shard_range(1)
+    options = Options.pick(given)
+    options.shard_range(1)
+    GeneratedSet(options.output, WorldSettings.pick(given))
 
 
 main = Command(__doc__, [Options, WorldSettings], generate, required=["output"], check=_check)

@@ -7,10 +7,13 @@ calibration; COLMAP models; NeRF-style transforms*.json; tables; and DeepMind's 
 docs/importing.md gives each layout. Look at the result with data_pipelines.describe.
 """
 
+from pathlib import Path
 from typing import Any
 
 from data_pipelines.importing.settings import ImportSettings
 from snp_cli.command import Command
+from snp_tf.support.errors import UserError
+from snp_tf.support.files import check_unused
 
 
 def import_scenes(given: dict[str, Any]) -> None:
@@ -19,9 +22,15 @@ def import_scenes(given: dict[str, Any]) -> None:
     print(*run(ImportSettings.pick(given)), sep="\n")
 
 
-main = Command(
-    __doc__, [ImportSettings], import_scenes, ["input", "output"], check=ImportSettings.pick
-)
+def _check(given: dict[str, Any]) -> None:
+    settings = ImportSettings.pick(given)
+    check_unused(settings.output)
+    for path in (settings.source, Path(settings.calibration).expanduser()):
+        if not path.exists():
+            raise UserError(f"{path} does not exist.")
+
+
+main = Command(__doc__, [ImportSettings], import_scenes, ["input", "output"], check=_check)
 
 if __name__ == "__main__":
     main()

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from data_pipelines.episodes.episode_set import open_set
 from snp_cli.command import Command
 from snp_tf.support.files import check_unused, new_folder
 from snp_tf.support.settings import Settings, setting
@@ -23,12 +24,10 @@ class Options(Settings):
 
 
 def convert(given: dict[str, Any]) -> None:
-    from data_pipelines.episodes.episode_set import open_set
     from data_pipelines.episodes.reader import stored_episodes, trimmed
     from data_pipelines.worlds import SPLITS
 
     options = Options.pick(given)
-    check_unused(options.output)
     data = open_set(options.data)
     data.verify(decode_all=True)
     notes: dict[str, Any] = {
@@ -47,7 +46,12 @@ def convert(given: dict[str, Any]) -> None:
     print(f"Left out, from the manifest: {', '.join(left_out)}.")
 
 
-main = Command(__doc__, [Options], convert, required=["data", "output"])
+def _check(given: dict[str, Any]) -> None:
+    check_unused(given["output"])
+    open_set(given["data"])
+
+
+main = Command(__doc__, [Options], convert, ["data", "output"], check=_check)
 
 if __name__ == "__main__":
     main()

@@ -9,6 +9,7 @@ import json
 from typing import Any
 
 from snp_cli.command import Command
+from snp_tf.saving.runs import TABLE_FILE, Run
 from snp_tf.support.errors import UserError
 from snp_tf.support.pretrained import NAMES, folder_of
 from snp_tf.support.settings import Settings, setting
@@ -29,7 +30,6 @@ class Options(Settings):
 
 def export(given: dict[str, Any]) -> None:
     from export import writer
-    from snp_tf.saving.runs import TABLE_FILE, Run
 
     options = Options.pick(given)
     run = Run(options.folder())
@@ -42,9 +42,11 @@ def export(given: dict[str, Any]) -> None:
     print(f"Exported {version}.")
 
 
-main = Command(
-    __doc__, [Options], export, ["output"], check=lambda given: Options.pick(given).folder()
-)
+def _check(given: dict[str, Any]) -> None:
+    Run(Options.pick(given).folder()).read_settings()
+
+
+main = Command(__doc__, [Options], export, ["output"], check=_check)
 
 if __name__ == "__main__":
     main()

@@ -27,8 +27,9 @@ class Command:
     presets: Mapping[str, Path] = dataclasses.field(default_factory=dict)
     # For --help to show, where `action` has other defaults than the groups.
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    # Refuses flags that do not go together, before the seconds that TensorFlow takes to load.
-    check: Callable[[dict[str, Any]], object] = lambda given: None
+    # Refuses flags that do not suit each other or the files, before TensorFlow takes seconds to
+    # load. With None, `action` does so, and then calls `import_tensorflow_quietly` itself.
+    check: Callable[[dict[str, Any]], object] | None = lambda given: None
     # Fields of the groups that `action` sets itself, and that are no flags.
     hidden: Sequence[str] = ()
 
@@ -44,8 +45,12 @@ class Command:
             for name in self.required:
                 if not given.get(name):
                     raise UserError(f"--{name} is required. See --help.")
-            self.check(given)
-            import_tensorflow_quietly()
+            if any("://" in str(value) for value in given.values()):
+                # Only TensorFlow can look into an object store.
+                import_tensorflow_quietly()
+            if self.check:
+                self.check(given)
+                import_tensorflow_quietly()
             self.action(given)
         except (UserError, OSError) as error:
             sys.exit(f"Error: {error}")

@@ -16,7 +16,6 @@ from data_pipelines.environments import EnvironmentSettings
 from snp_cli.command import Command
 from snp_tf.models.control.config import ControlConfig
 from snp_tf.support.errors import UserError
-from snp_tf.support.pretrained import folder_of
 from snp_tf.support.settings import Settings
 from trainers.controlling.settings import ControlSettings, Task
 
@@ -27,11 +26,9 @@ _OF_PLAYING = {"env", "seed", "horizon", "candidates", "iterations"}
 _OF_PLAYING |= {field.name for field in dataclasses.fields(Task)}
 
 
-def check(given: dict[str, Any]) -> None:
+def _check(given: dict[str, Any]) -> None:
     for group in GROUPS:
         group.pick(given)
-    if given.get("pretrained"):
-        folder_of(given["pretrained"])
     if "episodes" in given and not given.get("output"):
         raise UserError("--episodes is for playing, with --output. Training stops at --steps.")
     if given.get("output") and (unused := sorted(given.keys() - _OF_PLAYING)):
@@ -41,11 +38,12 @@ def check(given: dict[str, Any]) -> None:
 def control(given: dict[str, Any]) -> None:
     from trainers.controlling import launch
 
+    _check(given)
     task = Task.pick(given)
     (launch.play if task.output else launch.train)(task, given)
 
 
-main = Command(__doc__, GROUPS, control, check=check, hidden=_NO_FLAGS)
+main = Command(__doc__, GROUPS, control, check=None, hidden=_NO_FLAGS)
 
 if __name__ == "__main__":
     # The model's operations are too small to gain from being split, or from fresh memory.

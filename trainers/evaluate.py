@@ -12,27 +12,29 @@ from pathlib import Path
 from typing import Any
 
 from snp_cli.command import Command
+from trainers.evaluation.folder import check_replaceable, write_metrics
+from trainers.evaluation.held_out import choose_episodes, choose_held_out
+from trainers.evaluation.runs import load_runs
 from trainers.evaluation.settings import EvaluationSettings
 
 
 def evaluate(given: dict[str, Any]) -> None:
+    from snp_tf.inference.scoring import Scorer
     from trainers.evaluation import plots, report
-    from trainers.evaluation.held_out import choose_held_out
     from trainers.evaluation.measuring import measure
-    from trainers.evaluation.runs import load_runs
     from trainers.evaluation.summary import summarise
 
     settings = EvaluationSettings.pick(given)
     folders, output = settings.folders()
-    report.check_replaceable(output)
     runs = load_runs(folders)
+    scorers = {run.name: Scorer(run.model, settings.samples) for run in runs}
     with tempfile.TemporaryDirectory() as scratch:
         held_out = choose_held_out(runs, settings, Path(scratch))
         output.mkdir()
         print(f"Scoring {held_out.describe()}.", flush=True)
-        measured = measure(runs, held_out, settings.samples, settings.seed)
+        measured = measure(runs, scorers, held_out, settings.seed)
         summary = summarise(measured, runs, held_out, settings)
-        report.write_metrics(output, summary)
+        write_metrics(output, summary)
         examples = plots.examples(runs, held_out, settings.seed)
     page = report.write_report(output, summary, [plots.errors_against_time(summary), *examples])
     print(*report.headlines(summary), sep="\n")
@@ -40,7 +42,11 @@ def evaluate(given: dict[str, Any]) -> None:
 
 
 def _check(given: dict[str, Any]) -> None:
-    EvaluationSettings.pick(given).folders()
+    settings = EvaluationSettings.pick(given)
+    folders, output = settings.folders()
+    check_replaceable(output)
+    with tempfile.TemporaryDirectory() as scratch:
+        choose_episodes(load_runs(folders), settings, Path(scratch))
 
 
 main = Command(__doc__, [EvaluationSettings], evaluate, check=_check)

@@ -7,12 +7,11 @@ Run it again on the same RUN with new rows, and it merges them in and forecasts 
 """
 
 import dataclasses
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from data_pipelines.tables.layout import Layout, UpdateSettings
-from snp_cli.command import Command
+from snp_cli.command import Command, import_tensorflow_quietly
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import check_unused
 from snp_tf.support.settings import Settings, setting
@@ -40,11 +39,15 @@ class Plan(NamedTuple):
 
 def forecast(given: dict[str, Any]) -> None:
     from data_pipelines.tables import storage
-    from trainers.forecasting.report import write_results
 
+    for group in GROUPS:
+        group.pick(given)
     files, results = Files.pick(given), ResultSettings.pick(given)
     folder, seed = Location(files.workdir), FitSettings.pick(given).seed
     fitted = None if (folder / storage.DESCRIPTION).exists() else _fit(given, files, folder)
+    import_tensorflow_quietly()
+    from trainers.forecasting.report import write_results
+
     with storage.locked(folder):
         model, plan = fitted or _update(given, files, folder)
         if model.lacks_backtest(folder):
@@ -57,16 +60,19 @@ def forecast(given: dict[str, Any]) -> None:
 def _fit(given: dict[str, Any], files: Files, folder: Location) -> tuple[Forecaster, Plan]:
     from data_pipelines.tables.files import read_cells
     from data_pipelines.tables.history import History
-    from trainers.forecasting.forecaster import Forecaster
 
     layout, wishes = Layout.pick(given), UpdateSettings.pick(given)
     if wishes.replace or wishes.remove:
         raise UserError(f"{folder} holds no readings to replace or remove.")
-    _require_time(given)
+    if not layout.time:
+        raise UserError("--time is required. See --help.")
     check_unused(folder)
     history = History.of(read_cells(Path(files.table), layout.time), layout, wishes.allow_jump)
     plan = _checked_plan(history, given)
-    print(history.summary())
+    print(history.summary(), flush=True)
+    import_tensorflow_quietly()
+    from trainers.forecasting.forecaster import Forecaster
+
     model = Forecaster.fit_history(history, FitSettings.pick(given))
     model.save(folder)
     print(model.describe())
@@ -121,22 +127,9 @@ def _read_places(at: str, x: list[str]) -> Any:
     return at.split(",") if len(x) < 2 else [place.split(",") for place in at.split(";")]
 
 
-def _check(given: dict[str, Any]) -> None:
-    for group in GROUPS:
-        group.pick(given)
-    folder = Location(given["workdir"])
-    if folder.is_local and not os.path.exists(folder):
-        _require_time(given)
-
-
-def _require_time(given: dict[str, Any]) -> None:
-    if not given.get("time"):
-        raise UserError("--time is required. See --help.")
-
-
 GROUPS: list[type[Settings]] = [Files, Layout, UpdateSettings, FitSettings, ResultSettings]
 main = Command(
-    __doc__, GROUPS, forecast, ["table", "workdir"], defaults={"horizon": HORIZON}, check=_check
+    __doc__, GROUPS, forecast, ["table", "workdir"], defaults={"horizon": HORIZON}, check=None
 )
 
 if __name__ == "__main__":

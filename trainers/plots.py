@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 
 from snp_tf.inference import arrays
 from snp_tf.inference.predictor import Prediction
+from snp_tf.saving.runs import METRICS_FILE
 from snp_tf.support.errors import UserError
 from snp_tf.support.pictures import mosaic, to_bytes
 from snp_tf.support.storage import Location
 from trainers.pages import literal_text
-from trainers.training.metrics_log import METRICS_FILE
 
 _USUAL_PANELS = 5
 _USUAL_METRICS = ("reconstruction", "kl", "energy")

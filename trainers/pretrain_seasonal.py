@@ -24,16 +24,20 @@ class Options(Settings):
 
 
 def pretrain(given: dict[str, Any]) -> None:
-    options = Options.pick(given)
-    if (output := Location(options.output)).exists():
-        raise UserError(f"{output} exists. Choose another --output.")
     from trainers.forecasting.seasonal.pretraining import pretrained_trunk
 
-    write_new(output, pretrained_trunk(options.tables, options.steps, options.seed).to_bytes())
-    print(f"Wrote {output}.")
+    options = Options.pick(given)
+    trunk = pretrained_trunk(options.tables, options.steps, options.seed)
+    write_new(options.output, trunk.to_bytes())
+    print(f"Wrote {options.output}.")
 
 
-main = Command(__doc__, [Options], pretrain, required=["output"])
+def _check(given: dict[str, Any]) -> None:
+    if (output := Location(given["output"])).exists():
+        raise UserError(f"{output} exists. Choose another --output.")
+
+
+main = Command(__doc__, [Options], pretrain, ["output"], check=_check)
 
 if __name__ == "__main__":
     main()

@@ -20,6 +20,7 @@ from snp_tf.support.files import write_whole
 from snp_tf.support.formats import Format
 from snp_tf.support.settings import LARGEST_INTEGER, Settings, describe_changes, setting
 from snp_tf.support.storage import Location
+from trainers.evaluation.folder import FORMAT as EVALUATION
 from trainers.reproduction.claims import Estimate, findings
 from trainers.reproduction.experiments import EXPERIMENTS
 
@@ -112,7 +113,6 @@ def _is_scored(folder: Location, name: str) -> bool:
 
 
 def _table(folder: Location, names: list[str]) -> Iterator[str]:
-    from trainers.evaluation import summary
     from trainers.evaluation.report import with_error
 
     def shown(estimate: Estimate) -> str:
@@ -124,7 +124,7 @@ def _table(folder: Location, names: list[str]) -> Iterator[str]:
     for name in names:
         results = {}
         for evaluation in EXPERIMENTS[name].evaluations:
-            with summary.FORMAT.reading(folder / name / evaluation / "metrics.json") as content:
+            with EVALUATION.reading(folder / name / evaluation / "metrics.json") as content:
                 results[evaluation] = content["runs"]
         for finding in findings(results):
             cells = [name, *finding[:2], shown(finding.lower), shown(finding.higher)]

@@ -16,7 +16,7 @@ from snp_cli.command import Command
 from snp_tf.models.configs import VectorConfig
 from snp_tf.models.registry import offered
 from trainers.presets import VECTOR_PRESETS
-from trainers.training.early_checks import check_flags
+from trainers.training.plans import check_flags
 from trainers.training.settings import Placement, TrainingSettings
 
 GROUPS = [Placement, TrainingSettings, SplitSettings, *offered(VectorConfig), WorldSettings]

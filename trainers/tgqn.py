@@ -15,7 +15,7 @@ from snp_cli.command import Command
 from snp_tf.models.configs import SceneConfig
 from snp_tf.models.registry import offered
 from trainers.presets import SCENE_PRESETS
-from trainers.training.early_checks import check_flags
+from trainers.training.plans import check_flags
 from trainers.training.settings import Placement, TrainingSettings
 
 GROUPS = [Placement, TrainingSettings, SplitSettings, *offered(SceneConfig), WorldSettings]

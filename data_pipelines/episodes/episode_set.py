@@ -1,11 +1,8 @@
-"""A folder of episodes: TFRecord shards and their manifest."""
+"""A folder of episodes: TFRecord shards and their manifest. Only the shards need TensorFlow."""
 
 import re
 from collections.abc import Callable, Iterable
 
-import tensorflow as tf
-
-from data_pipelines import records
 from data_pipelines.episodes.manifest import FILE_NAME, Manifest, Shard
 from snp_tf.support.errors import UserError
 from snp_tf.support.storage import Location, PathLike, naming
@@ -30,6 +27,10 @@ class EpisodeSet:
 
     def verify(self, decode_all: bool = False, shards: Iterable[Shard] | None = None) -> None:
         """Checks every record's checksum and each shard's count, and decodes its first record."""
+        import tensorflow as tf
+
+        from data_pipelines import records
+
         self._refuse_unlisted_shards()
         fields, at_once = (
             self.manifest.fields,
@@ -57,7 +58,9 @@ class EpisodeSet:
                 "manifest, or move the shard away if it does not belong."
             )
 
-    def _verify(self, shard: Shard, count_records: Callable[[tf.Tensor], tf.Tensor]) -> None:
+    def _verify(self, shard: Shard, count_records: Callable) -> None:
+        import tensorflow as tf
+
         path, cure = self.folder / shard.file, "Restore it, or generate the set again."
         if not path.exists():
             raise UserError(f"The shard {path} is missing. {cure}")

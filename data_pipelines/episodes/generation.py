@@ -8,9 +8,6 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-import tensorflow as tf
-
-from data_pipelines import records
 from data_pipelines.episodes.episode_set import UNFINISHED, EpisodeSet
 from data_pipelines.episodes.manifest import FILE_NAME, Field, Manifest, Shard, shard_name
 from data_pipelines.worlds import WorldSettings
@@ -94,6 +91,8 @@ class GeneratedSet(EpisodeSet):
         (self.folder / UNFINISHED).remove()
 
     def _records(self, split: str, indices: range) -> list[bytes]:
+        from data_pipelines import records
+
         settings = self._settings
         rngs = [settings.rng(split, index) for index in indices]
         episodes = self._world.episodes(rngs, settings.length, settings.views)
@@ -108,6 +107,8 @@ class GeneratedSet(EpisodeSet):
             raise
 
     def _write(self, shard: Shard) -> None:
+        import tensorflow as tf
+
         self.folder.mkdir()
         if not (self.folder / UNFINISHED).exists():
             self.manifest.write(self.folder / UNFINISHED)

@@ -63,9 +63,6 @@ FORMATS = [
 def choose(settings: ImportSettings, summary: Summary) -> tuple[Format, list[Path], list[str]]:
     """The format, its files, and the names of any other formats that the input may be in."""
     source = Path(settings.calibration).expanduser() if settings.calibration else settings.source
-    for path in (settings.source, source):
-        if not path.exists():
-            raise UserError(f"{path} does not exist.")
     found: dict[Format, list[Path]] = collections.defaultdict(list)
     for folder, names in visible_folders(source, summary):
         for one in FORMATS:

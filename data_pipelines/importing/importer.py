@@ -20,7 +20,6 @@ from data_pipelines.poses import usual_fit
 from data_pipelines.writer import EpisodeWriter, write_episodes
 from snp_cli.progress import progress_bar
 from snp_tf.support.errors import UserError
-from snp_tf.support.files import check_unused
 
 _DIRECTIONS = {"opencv": "right, down, forward", "opengl": "right, up, back"}
 # With more steps a second than this, things seldom move by a pixel from one to the next.
@@ -30,7 +29,6 @@ _FAST_RATE = 20
 def run(settings: ImportSettings) -> list[str]:
     """Returns the lines of a summary."""
     start, summary = time.perf_counter(), Summary()
-    check_unused(settings.output)
     chosen, files, others = formats.choose(settings, summary)
     recordings = read_recordings(
         chosen, with_splits(files, settings.source, summary), settings, summary

@@ -39,6 +39,8 @@ class Config(Settings):
     model: str = setting("", "Which model to build.")
     # What a stored config means by lacking a field, where that is not the field's default.
     when_not_stored: ClassVar[Mapping[str, Any]] = {}
+    # Whether the model that it builds has an `own_loss`, so that the ELBO's flags are refused.
+    has_own_loss: ClassVar[bool] = False
 
     def build(self) -> Process:
         """A model with fresh weights. `keras.utils.set_random_seed` makes them repeatable."""

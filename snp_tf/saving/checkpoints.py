@@ -8,14 +8,9 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import drafting, remove_drafts, write_whole
 from snp_tf.support.storage import Location
-
-# The reader has many ways of failing, and they do not tell a damaged file from a distant one.
-_FAILURES = (tf.errors.OpError, RuntimeError, IndexError, UnicodeDecodeError)
 
 
 class Checkpoints:
@@ -27,6 +22,8 @@ class Checkpoints:
 
     def save(self, step: int, variables: Mapping[str, Any], keep: int) -> None:
         """Adds one, and keeps the last `keep` up to it. Any later ones are those found damaged."""
+        import tensorflow as tf
+
         name = f"ckpt-{step}"
         remove_drafts(self.folder)
         with drafting(self.folder / name) as draft:
@@ -43,6 +40,8 @@ class Checkpoints:
 
     def restore(self, load: Callable[[str], None]) -> int | None:
         """Calls `load` on the newest that is whole, and returns its step. None if there is none."""
+        import tensorflow as tf
+
         damaged = []
         for step, files in sorted(self._files().items(), reverse=True):
             path = self.folder / f"ckpt-{step}"
@@ -51,8 +50,9 @@ class Checkpoints:
                     load(str(folder / path.name))
             except tf.errors.ResourceExhaustedError:
                 raise
-            except _FAILURES:
-                # A store that cannot be reached says nothing against the checkpoint, and raises.
+            except tf.errors.OpError, RuntimeError, IndexError, UnicodeDecodeError:
+                # These do not tell a damaged file from a store that is out of reach. This raises
+                # for the second, which says nothing against the checkpoint.
                 for file in files:
                     (self.folder / file).read_bytes()
                 damaged.append(path)

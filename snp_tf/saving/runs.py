@@ -1,27 +1,27 @@
-"""The run folder: a model's settings and its checkpoints."""
+"""The run folder: a model's settings and its checkpoints. Only the weights need TensorFlow."""
 
 import dataclasses
 import functools
 import json
 from collections.abc import Mapping
-from typing import Any, Self
-
-import tensorflow as tf
+from typing import TYPE_CHECKING, Any, Self
 
 from snp_tf.models import registry
 from snp_tf.models.configs import Config
-from snp_tf.process import Process
 from snp_tf.saving.checkpoints import Checkpoints
-from snp_tf.saving.weights import named_weights
 from snp_tf.support import pretrained
 from snp_tf.support.errors import UserError
 from snp_tf.support.formats import Format
 from snp_tf.support.settings import describe_changes
 from snp_tf.support.storage import Location, PathLike
 
+if TYPE_CHECKING:
+    from snp_tf.process import Process
+
 FORMAT = Format("snp-tf run", version=3)
 # In the run of a forecast, it says how the table's times and places become numbers.
 TABLE_FILE = "table.json"
+METRICS_FILE = "metrics.jsonl"
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
@@ -62,6 +62,8 @@ class Run:
 
     def save(self, step: int, model: Process, state: Mapping[str, Any], keep: int = 1) -> None:
         """Adds a checkpoint of the model and of training's `state`, and keeps the last few."""
+        import tensorflow as tf
+
         config = tf.Variable(json.dumps(dataclasses.asdict(self.read_settings()[0])))
         self.checkpoints.save(step, _variables(model, state) | {"config": config}, keep)
         self.step = step
@@ -88,6 +90,8 @@ class Run:
     def _read(
         self, model: Process, state: Mapping[str, Any], leave_out: tuple[str, ...], path: str
     ) -> None:
+        import tensorflow as tf
+
         stored = tf.compat.v1.train.NewCheckpointReader(path)
         if state and not stored.has_tensor(f"progress{_VALUE}"):
             raise UserError(f"{self.folder} holds weights only. Train on with --start_from.")
@@ -106,6 +110,8 @@ class Run:
 def _variables(
     model: Process, state: Mapping[str, Any], leave_out: tuple[str, ...] = ()
 ) -> dict[str, Any]:
+    from snp_tf.saving.weights import named_weights
+
     # Given layers, tf.train.Checkpoint silently skips some. Given variables, it cannot.
     named = named_weights(model).items()
     return {"weights": {n: w.value for n, w in named if not n.startswith(leave_out)}, **state}

@@ -1,6 +1,6 @@
 """Paths that go through `tf.io.gfile`, so that gs://bucket/run works where a folder does.
 
-TensorFlow is imported on first use, since flags and worker processes must do without it.
+Local files are read without TensorFlow, so that a command can check its flags against them at once.
 """
 
 import contextlib
@@ -8,6 +8,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from snp_tf.support.errors import UserError
@@ -45,7 +46,7 @@ class Location(os.PathLike):
         return Location(os.path.realpath(self) if self.is_local else self._path.rstrip("/"))
 
     def exists(self) -> bool:
-        return self._call("exists")
+        return os.path.exists(self) if self.is_local else self._call("exists")
 
     def is_dir(self) -> bool:
         return os.path.isdir(self) if self.is_local else self._call("isdir")
@@ -55,9 +56,16 @@ class Location(os.PathLike):
 
     def names(self) -> list[str]:
         """What the folder holds; nothing, if there is no such folder."""
-        return [name.rstrip("/") for name in self._call("listdir")] if self.is_dir() else []
+        if not self.is_dir():
+            return []
+        with _naming_locally(self):
+            names = os.listdir(self) if self.is_local else self._call("listdir")
+        return [name.rstrip("/") for name in names]
 
     def read_bytes(self) -> bytes:
+        if self.is_local:
+            with _naming_locally(self):
+                return Path(self).read_bytes()
         with naming(self), self._call("GFile", "rb") as file:
             return file.read()
 
@@ -116,11 +124,19 @@ def naming(path: PathLike) -> Iterator[None]:
     import tensorflow as tf
 
     try:
-        yield
+        with _naming_locally(path):
+            yield
     except tf.errors.OpError as error:
         # The system's own words come last, but for what TensorFlow says of its operations.
         reason = re.split(r" \[Op:|\n|\t", error.message.rpartition("; ")[2])[0].strip(". ")
         kind = Missing if isinstance(error, tf.errors.NotFoundError) else StorageError
         raise kind(path, reason) from error
+
+
+@contextlib.contextmanager
+def _naming_locally(path: PathLike) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise StorageError(path, error.strerror or str(error)) from error
+        kind = Missing if isinstance(error, FileNotFoundError) else StorageError
+        raise kind(path, error.strerror or str(error)) from error

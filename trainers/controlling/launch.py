@@ -1,4 +1,4 @@
-"""Starts, resumes or plays a run. Everything is checked before anything is written."""
+"""Starts, resumes or plays a run. Everything is checked before TensorFlow loads."""
 
 import contextlib
 import dataclasses
@@ -6,8 +6,8 @@ import statistics
 from typing import Any
 
 from data_pipelines.environments import Environment, EnvironmentSettings
+from snp_cli.command import import_tensorflow_quietly
 from snp_cli.progress import progress_bar
-from snp_tf.inference.local import LocalPredictor
 from snp_tf.models.control.config import ControlConfig
 from snp_tf.saving.runs import Run
 from snp_tf.support.errors import UserError
@@ -18,7 +18,6 @@ from snp_tf.support.pretrained import folder_of
 from snp_tf.support.settings import describe_changes
 from snp_tf.support.storage import Location
 from trainers.controlling import drawing, playing
-from trainers.controlling.learning import Agent
 from trainers.controlling.settings import ControlSettings, Task
 from trainers.training import signals
 from trainers.training.plans import settings_of
@@ -47,6 +46,9 @@ def train(task: Task, given: dict[str, Any]) -> None:
         config = dataclasses.replace(config, **_spaces_of(env))
         # Only now may it turn out that it cannot draw.
         env.reset(0)
+        import_tensorflow_quietly()
+        from trainers.controlling.learning import Agent
+
         with exclusive(run.folder, f"Another trainer is using {run.folder}."):
             remove_drafts(run.folder)
             agent = Agent(run, env, config, settings) if stored else None
@@ -68,10 +70,13 @@ def play(task: Task, given: dict[str, Any]) -> None:
     RETURNS.check_replaceable(output / "returns.json", [drawing.FILE_NAME])
     config, stored = _read(run)
     config, seed = ControlConfig.pick(vars(config) | given), ControlSettings.pick(given).seed
-    run.load_weights(model := config.build())
-    predictor, returns = LocalPredictor(config, model, compile_plans=True), []
     with contextlib.closing(_environment(stored | given, config)) as env:
         _check_spaces(env, config)
+        import_tensorflow_quietly()
+        from snp_tf.inference.local import LocalPredictor
+
+        run.load_weights(model := config.build())
+        predictor, returns = LocalPredictor(config, model, compile_plans=True), []
         output.mkdir()
         with progress_bar(task.episodes, "episode") as bar:
             for index in range(task.episodes):

@@ -7,7 +7,7 @@ from data_pipelines.worlds.base import PALETTE, palette_index
 from data_pipelines.worlds.color_shapes import ColorShapes
 from snp_tf.inference.metrics import Tally
 from snp_tf.process import Process
-from trainers.evaluation.runs import PriorSampler
+from trainers.evaluation.sampling import PriorSampler
 
 _LENGTH, _SEEN, _SAMPLES = 30, 5, 4
 # In squares of a shape's side. A triangle is half of one, and may be partly hidden.

@@ -10,7 +10,8 @@ from data_pipelines.worlds.solids import ColorCube
 from snp_tf.support.pictures import to_bytes
 from trainers.evaluation.drawing import Demonstration, animation, strip
 from trainers.evaluation.hidden_face import LENGTH, hidden_face
-from trainers.evaluation.runs import PriorSampler, TrainedRun
+from trainers.evaluation.runs import TrainedRun
+from trainers.evaluation.sampling import PriorSampler
 from trainers.pages import Figure
 
 _SAMPLES = 2

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipelines.episodes import reader
 from data_pipelines.episodes.episode_set import EpisodeSet, open_set
 from data_pipelines.episodes.generation import GeneratedSet
 from data_pipelines.episodes.regimes import SplitSettings
@@ -50,8 +49,10 @@ class HeldOut(NamedTuple):
         return f"{self.episodes:,} {which} of {length} steps{where}, in regime {self.split.regime}"
 
 
-def choose_held_out(runs: list[TrainedRun], settings: EvaluationSettings, scratch: Path) -> HeldOut:
-    """Any episodes that have to be generated go in `scratch`."""
+def choose_episodes(
+    runs: list[TrainedRun], settings: EvaluationSettings, scratch: Path
+) -> tuple[EpisodeSet, SplitSettings]:
+    """It needs no TensorFlow. Any episodes that have to be generated will go in `scratch`."""
     first = runs[0]
     regime = settings.regime or _common(runs, lambda run: run.split.regime, "regime", "--regime")
     split = SplitSettings(regime, settings.targets or first.split.targets)
@@ -68,21 +69,31 @@ def choose_held_out(runs: list[TrainedRun], settings: EvaluationSettings, scratc
     for run in runs:
         check_data(run.config, data)
     split.check_views(data.manifest.views, data.manifest.ragged)
-    if not (stored := data.manifest.count("test")):
+    if not data.manifest.count("test"):
         raise UserError(f"The data in {data.folder} has no held-out episodes.")
+    return data, split
+
+
+def choose_held_out(runs: list[TrainedRun], settings: EvaluationSettings, scratch: Path) -> HeldOut:
+    from data_pipelines.episodes import reader
+
+    data, split = choose_episodes(runs, settings, scratch)
     data.verify()
     source = data.manifest.source
     world = WorldSettings.pick(source).make() if is_built_in(source) else None
-    training = _training_set(first, scratch / "train")
+    training = _training_set(runs[0], scratch / "train")
     mean_y = reader.mean_y(training, _EPISODES_IN_MEAN)
     views = (
         _first_views(training) if mean_y.ndim > 1 and not isinstance(world, SceneWorld) else None
     )
+    stored, is_fresh = data.manifest.count("test"), isinstance(data, GeneratedSet)
     episodes = min(stored, settings.episodes or stored)
     return HeldOut(data, episodes, split, world, mean_y, views, is_fresh)
 
 
 def _first_views(data: EpisodeSet) -> tuple[np.ndarray, np.ndarray]:
+    from data_pipelines.episodes import reader
+
     episodes = max(1, _BYTES_OF_TRAINING_VIEWS // data.manifest.episode_bytes)
     x, y, *_ = reader.sample_points(data, min(episodes, _EPISODES_IN_MEAN))
     return x, y

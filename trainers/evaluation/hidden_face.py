@@ -7,7 +7,7 @@ from data_pipelines.worlds.base import PALETTE, palette_index
 from data_pipelines.worlds.solids import ColorCube, Scene
 from snp_tf.inference.metrics import Tally
 from snp_tf.process import Process
-from trainers.evaluation.runs import PriorSampler
+from trainers.evaluation.sampling import PriorSampler
 
 LENGTH, _SAMPLES = 30, 4
 _HIDDEN, _SHOWN = range(5), range(10, 13)

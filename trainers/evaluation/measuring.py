@@ -58,8 +58,9 @@ class Measurements(NamedTuple):
     empty_scene: str
 
 
-def measure(runs: list[TrainedRun], held_out: HeldOut, samples: int, seed: int) -> Measurements:
-    scorers = {run.name: Scorer(run.model, samples) for run in runs}
+def measure(
+    runs: list[TrainedRun], scorers: dict[str, Scorer], held_out: HeldOut, seed: int
+) -> Measurements:
     of_runs, of_baselines = collections.defaultdict(list), collections.defaultdict(list)
     size = min(_batch_size(run, held_out) for run in runs)
     with progress_bar(held_out.episodes * len(runs), "episode") as bar:

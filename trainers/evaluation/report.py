@@ -1,7 +1,6 @@
-"""Writes an evaluation's folder: metrics.json, the figures, and report.html, which holds both."""
+"""Writes an evaluation's figures, and report.html, which holds them and the metrics."""
 
 import math
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,27 +8,10 @@ from snp_tf.support.files import write_whole
 from snp_tf.support.storage import Location
 from trainers.evaluation.baselines import MEANINGS
 from trainers.evaluation.measuring import EXPERIMENTS
-from trainers.evaluation.summary import FORMAT, METRICS, WINDOWS
+from trainers.evaluation.summary import METRICS, WINDOWS
 from trainers.pages import Figure, render
 
-# Every name that a figure or the page may get.
-_FILES = re.compile(
-    r"report\.html|rollouts\.gif|"
-    r"(errors|curves|rollouts(_\d+)?|hidden_face|resynchronisation)\.png",
-    re.IGNORECASE,
-)
 _SHOWN_BY_WINDOW = ("mean_error", "relative_mean_error", "spread")
-
-
-def check_replaceable(folder: Location) -> None:
-    """Refuses a folder that has files with an evaluation's names, unless it is an earlier one."""
-    FORMAT.check_replaceable(folder / "metrics.json", filter(_FILES.fullmatch, folder.names()))
-
-
-def write_metrics(folder: Location, summary: dict[str, Any]) -> None:
-    """It goes first, because it marks the other files as an evaluation's."""
-    check_replaceable(folder)
-    FORMAT.write(folder / "metrics.json", summary)
 
 
 def write_report(folder: Location, summary: dict[str, Any], figures: list[Figure]) -> Location:

@@ -5,14 +5,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from snp_tf.inference.metrics import Tally
-from snp_tf.support.formats import Format
 from trainers.evaluation.baselines import MEANINGS
 from trainers.evaluation.held_out import HeldOut
 from trainers.evaluation.measuring import Measurements, Tallies
 from trainers.evaluation.runs import TrainedRun
 from trainers.evaluation.settings import EvaluationSettings
-
-FORMAT = Format("snp-tf evaluation", version=1)
 
 
 class Metric(NamedTuple):
@@ -79,7 +76,7 @@ def summarise(
     entries = {
         run.name: {
             "model": run.config.model,
-            "step": run.step,
+            "step": run.stored.step,
             "training_length": run.length,
             "metrics": _metrics(measured.runs[run.name], run.length, measured.empty_scene),
         }

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from data_pipelines.tables.history import History
-from snp_tf.models.seasonal.quantiles import normal_scores
 from snp_tf.support.errors import UserError
 from trainers.forecasting import gaps
 from trainers.forecasting.columns import beside, keys_of, result_names
@@ -28,6 +27,8 @@ def checked_grid(history: History) -> Grid:
 
 def filled(history: History, settings: FitSettings, levels: Sequence[float]) -> pd.DataFrame:
     """A row for each step and place that lacks some y. A y that it has is its every statistic."""
+    from snp_tf.models.seasonal.quantiles import normal_scores
+
     grid, scores = checked_grid(history), np.r_[_NODES, normal_scores(levels)]
     values = np.concatenate(gaps.fill(grid.values, periods_of(history, settings), scores))
     mean = values[:, : len(_NODES)] @ _WEIGHTS / _WEIGHTS.sum()

@@ -8,7 +8,6 @@ from typing import Any
 import tensorflow as tf
 
 from data_pipelines.episodes import reader
-from snp_cli.flags import FROM_FILES
 from snp_tf.models.configs import Config
 from snp_tf.process import Process
 from snp_tf.saving.runs import Run
@@ -23,7 +22,7 @@ from trainers.training.cluster import Cluster
 from trainers.training.learner import Learner
 from trainers.training.plans import Plan, make_plan
 from trainers.training.preview import Preview
-from trainers.training.settings import OF_THE_ELBO, SCHEDULES, Placement, TrainingSettings, is_share
+from trainers.training.settings import SCHEDULES, Placement, TrainingSettings, is_share
 
 
 def launch(family: type[Config], given: dict[str, Any], defaults: dict[str, Any]) -> None:
@@ -31,13 +30,12 @@ def launch(family: type[Config], given: dict[str, Any], defaults: dict[str, Any]
     placement = Placement.pick(given)
     cluster, run = Cluster(placement.replicas), Run(placement.workdir)
     plan = make_plan(run, family, given, defaults, follows=cluster.index > 0)
+    plan.data.verify()
     plan = plan._replace(settings=_keep_schedules_in_steps(run, plan.settings))
     with _explained(plan, cluster), contextlib.ExitStack() as held:
         if len(set(cluster.gather(plan.fingerprint).flat)) > 1:
             raise UserError("The workers' flags or data differ. Give them all the same.")
         learner = Learner(plan.config.build, plan.settings, cluster.strategy)
-        if hasattr(learner.model, "own_loss") and not plan.settings.elbo:
-            _refuse_flags_of_the_elbo(plan.config, given)
         if plan.data.manifest.has_outcomes and not learner.model.outcomes:
             print(f"The data has rewards, which this model ({plan.config.title}) does not predict.")
         is_fresh = not plan.settings.start_from
@@ -48,15 +46,6 @@ def launch(family: type[Config], given: dict[str, Any], defaults: dict[str, Any]
         stop = _train(run, plan, learner, cluster, placement.profiled_steps, is_fresh)
     if stop:
         signals.exit_after(stop, learner.progress.step)
-
-
-def _refuse_flags_of_the_elbo(config: Config, given: dict[str, Any]) -> None:
-    for name in OF_THE_ELBO:
-        if name in given and name not in given.get(FROM_FILES, ()):
-            raise UserError(
-                f"--{name} has no effect with {config.title}, which trains on a loss of its own. "
-                "Leave it out, or add --elbo."
-            )
 
 
 def _start_from(source: Run, config: Config, model: Process) -> bool:

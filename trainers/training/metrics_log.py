@@ -7,10 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
+from snp_tf.saving.runs import METRICS_FILE
 from snp_tf.support.files import write_whole
 from snp_tf.support.storage import Location, naming
-
-METRICS_FILE = "metrics.jsonl"
 
 
 class MetricsLog:

@@ -1,4 +1,7 @@
-"""What a run is to train, and on what: its flags, over its stored settings, over the defaults."""
+"""What a run is to train, and on what: its flags, over its stored settings, over the defaults.
+
+Planning does not import TensorFlow, so that a mistake in a flag is named at once.
+"""
 
 import dataclasses
 import os
@@ -12,15 +15,13 @@ from data_pipelines.worlds import WorldSettings
 from snp_cli.flags import FROM_FILES
 from snp_tf.models import registry
 from snp_tf.models.configs import Config
-from snp_tf.saving.runs import Run
+from snp_tf.saving.runs import METRICS_FILE, Run
 from snp_tf.support.errors import UserError
 from snp_tf.support.formats import blaming
 from snp_tf.support.settings import describe_changes
 from snp_tf.support.storage import Location
 from trainers.presets import RENAMED_PRESETS
-from trainers.training.early_checks import refuse_unused_flags
-from trainers.training.metrics_log import METRICS_FILE
-from trainers.training.settings import TrainingSettings
+from trainers.training.settings import OF_THE_ELBO, Placement, TrainingSettings
 
 
 class Plan(NamedTuple):
@@ -51,12 +52,18 @@ class Plan(NamedTuple):
         return zlib.crc32(repr([self.config, settings, self.split, self.data.manifest]).encode())
 
 
+def check_flags(family: type[Config], defaults: dict[str, Any], given: dict[str, Any]) -> None:
+    placement = Placement.pick(given)
+    plan = make_plan(Run(placement.workdir), family, given, defaults)
+    plan.settings.part_size(placement.replicas or 1)
+
+
 def make_plan(
     run: Run, family: type[Config], given: dict, defaults: dict, follows: bool = False
 ) -> Plan:
     """Plans a run of one of the registered models of `family`, and writes nothing.
 
-    A worker that `follows` leaves any generating to the first.
+    The data's shards are not verified. A worker that `follows` leaves any generating to the first.
     """
     # A run may be resumed from another folder, or with the package installed elsewhere.
     paths = {name: Location(given[name]) for name in ("data", "start_from") if given.get(name)}
@@ -88,7 +95,7 @@ def make_plan(
     # The paper's regression tasks are learned and scored in the paper's units.
     usual = {"standardise": manifest.source.get("world") != "gp"}
     config = config_type.pick(usual | inherited | sizes | stated | values)
-    refuse_unused_flags(config.used_fields, config.title, family, given)
+    _refuse_unused_flags(config, family, given)
     if not settings.data and (changes := _size_changes(config, data)):
         raise UserError(
             f"Give --data. These flags are not for the built-in world {manifest.source['world']}, "
@@ -100,9 +107,30 @@ def make_plan(
     if not manifest.count("train"):
         raise UserError(f"The data in {data.folder} has no training episodes.")
     split.check_views(manifest.views, manifest.ragged)
-    data.verify()
+    if config.has_own_loss and not settings.elbo:
+        _refuse_flags_of_the_elbo(config, given)
     held_out = {"regime": split.regime, "trained_on": manifest.origin}
     return Plan(config, settings, split, data, bool(describe_changes(held_out, stored)))
+
+
+def _refuse_flags_of_the_elbo(config: Config, given: dict[str, Any]) -> None:
+    for name in OF_THE_ELBO:
+        if name in given and name not in given.get(FROM_FILES, ()):
+            raise UserError(
+                f"--{name} has no effect with {config.title}, which trains on a loss of its own. "
+                "Leave it out, or add --elbo."
+            )
+
+
+def _refuse_unused_flags(config: Config, family: type[Config], given: dict[str, Any]) -> None:
+    """A preset may hold flags of another model, so that `--design` or `--model` can override it.
+
+    Switching off a feature that the model lacks asks for nothing more, and is allowed too.
+    """
+    unused = registry.field_names(family) - config.used_fields - set(given.get(FROM_FILES, ()))
+    for name, value in given.items():
+        if name in unused and value is not False:
+            raise UserError(f"--{name} has no effect with {config.title}. Leave it out.")
 
 
 def source_config(family: type[Config], values: dict[str, Any]) -> Config | None:

@@ -27,6 +27,7 @@ class PartsConfig(CameraConfig):
     faces: int = setting(0, "If not 0, a part is a convex solid with this many faces.", 0, 64)
     patches: int = setting(40, "Patches of foreground that are read from each view.", 1, 1024)
     part_width: int = setting(96, "Width of the networks that move and draw parts.", 2, DEEPEST)
+    has_own_loss = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

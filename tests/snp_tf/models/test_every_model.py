@@ -146,7 +146,8 @@ def test_steps_equal_the_rollout(config, model):
 
 @pytest.mark.slow
 def test_empty_sets_give_finite_gradients(config, model):
-    if hasattr(model, "own_loss"):
+    assert config.has_own_loss == hasattr(model, "own_loss")
+    if config.has_own_loss:
         pytest.skip("The ELBO does not reach every weight of a model that has a loss of its own.")
 
     @tf.function(autograph=False)

@@ -25,6 +25,7 @@ from tests.helpers import assert_refused
 from trainers import evaluate, snp, tgqn
 from trainers.evaluation import report
 from trainers.evaluation.baselines import empty_scene, episode_median, last_observation
+from trainers.evaluation.folder import check_replaceable
 from trainers.evaluation.settings import EvaluationSettings
 
 pytestmark = pytest.mark.slow
@@ -57,8 +58,8 @@ def assert_protected(output):
         (alone := output.with_name(f"only {file.name}")).mkdir()
         (alone / file.name).write_text("mine")
         with pytest.raises(UserError, match="exists already"):
-            report.check_replaceable(Location(alone))
-    report.check_replaceable(Location(output))
+            check_replaceable(Location(alone))
+    check_replaceable(Location(output))
 
 
 def served(run):
