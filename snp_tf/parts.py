@@ -18,6 +18,8 @@ they read these declarations, most of them through the properties of `Process`.
                                         what `decode` returns has a method of each name
     decoder            conventions      input or output -> a sentence for an export's description
     decoder            training_chunk_size   replaces `chunk_size` where a gradient is taken
+    decoder            shares_viewpoints   `decode` does less for queries that have the same x, so
+                                        they are put in one chunk
     decoder            training_score   a method that replaces `decoding.training_score`
     decoder            tracks           a method (h, z) -> the things that it follows, by name, in
                                         the shapes that `track_shapes` gives for one scene

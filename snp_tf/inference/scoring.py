@@ -44,9 +44,10 @@ class Scorer:
 
     def __init__(self, model: Process, samples: int) -> None:
         self.model, self.samples = model, samples
-        self._observe, self._sample, self._withheld = (
-            tf.function(function, autograph=False)
-            for function in (self._trace_observe, self._trace_sample, self._trace_withheld)
+        # The decoder has a graph of its own, so that it is traced once for all kinds of path.
+        bodies = self._trace_observe, self._trace_path, self._trace_withheld, self._trace_predict
+        self._observe, self._path, self._withheld, self._predict = (
+            tf.function(body, autograph=False) for body in bodies
         )
 
     def __call__(self, episode: Episode, seed: tf.Tensor) -> Scores:
@@ -56,7 +57,7 @@ class Scorer:
             prior, posterior = self._rollouts(observed)
             tallies, first, mean = predictive_scores(prior, targets)
             tallies |= sequence_scores(posterior, targets)
-            withheld = self._withheld(observed).numpy()
+            withheld = self._predict(*self._withheld(observed), observed.target)["mean"].numpy()
         given = episode.context.count.numpy() > 0
         without, with_context = (given * targets.mse(y).amount for y in (withheld, first))
         return Scores(
@@ -73,7 +74,10 @@ class Scorer:
 
     def _draw(self, observed: Observed, from_posterior: bool) -> Iterator[Sample]:
         for k in range(self.samples):
-            sample = self._sample(observed, tf.constant(k), from_posterior)
+            h, z, terms = self._path(observed, tf.constant(k), from_posterior)
+            sample = self._predict(h, z, observed.target)
+            if from_posterior:
+                sample = terms | {"log_prob": sample["log_prob"]}
             yield {name: values.numpy() for name, values in sample.items()}
 
     def _trace_observe(self, episode: Episode, seed: tf.Tensor) -> Observed:
@@ -82,22 +86,25 @@ class Scorer:
             no_context = self.model.observe(context._replace(count=0 * context.count), action)
             return Observed(self.model.observe(context, action, target), no_context, target, seed)
 
-    def _trace_sample(self, observed: Observed, k: tf.Tensor, from_posterior: bool) -> dict:
+    def _trace_path(self, observed: Observed, k: tf.Tensor, from_posterior: bool) -> tuple:
+        """h, z, and the terms by which a path of the posterior departs from the prior."""
         drives = observed.drives if from_posterior else observed.drives._replace(posterior=None)
         use_posterior = tf.ones_like(observed.target.count, tf.bool) if from_posterior else None
-        x, y, owner = observed.target.packed()
         with hoisted(self.model):
             path = self.model.unroll(
                 drives, _noise(self.model, observed.seed, k, observed.target), use_posterior
             )
-            sample = predict(self.model.decoder, path.h, path.z, x, owner, y)
-        if from_posterior:
-            return {"log_prob": sample["log_prob"], "kl": path.kl(), "log_ratio": path.log_ratio()}
-        return sample
+        terms = {"kl": path.kl(), "log_ratio": path.log_ratio()} if from_posterior else {}
+        return path.h, path.z, terms
 
-    def _trace_withheld(self, observed: Observed) -> tf.Tensor:
-        """What the first prior rollout would predict at each step, denied that step's context."""
-        model, (x, _, owner) = self.model, observed.target.packed()
+    def _trace_predict(self, h: tf.Tensor, z: tf.Tensor, target: Sets) -> dict[str, tf.Tensor]:
+        x, y, owner = target.packed()
+        with hoisted(self.model.decoder):
+            return predict(self.model.decoder, h, z, x, owner, y)
+
+    def _trace_withheld(self, observed: Observed) -> list[tf.Tensor]:
+        """The h and z of the first prior rollout at each step, if denied that step's context."""
+        model = self.model
 
         def advance(state: State, now: tuple) -> tuple:
             drives, no_context, noise = now
@@ -112,8 +119,7 @@ class Scorer:
         noise = _noise(model, observed.seed, 0, observed.target)
         inputs = observed.drives._replace(posterior=None), observed.no_context, noise
         with hoisted(model):
-            _, (h, z) = scan(advance, model.initial_state(observed.seed.shape[0]), inputs, 2)
-            return predict(model.decoder, h, z, x, owner)["mean"]
+            return scan(advance, model.initial_state(observed.seed.shape[0]), inputs, 2)[1]
 
 
 def log_predictive_density(

@@ -15,7 +15,7 @@ def fold(update: Callable[[Any, slice], Any], start: Any, size: tf.Tensor, chunk
 
     The slices are as equal as can be: a short last one would be slow, and so is each new shape.
     """
-    chunks = (size + chunk_size - 1) // chunk_size
+    chunks = _count(size, chunk_size)
 
     def body(index: tf.Tensor, total: Any) -> tuple:
         first, end = (
@@ -25,6 +25,34 @@ def fold(update: Callable[[Any, slice], Any], start: Any, size: tf.Tensor, chunk
 
     _, total = tf.while_loop(lambda i, _: i < chunks, body, (0, start), parallel_iterations=1)
     return total
+
+
+def concatenated(
+    compute: Callable[[slice], dict[str, tf.Tensor]],
+    shapes: dict[str, tuple[int, ...]],
+    size: tf.Tensor,
+    chunk_size: int,
+) -> dict[str, tf.Tensor]:
+    """The results [size, *shape] of `compute(part)`, by name, for the slices of `fold`.
+
+    Scattering them into place would take quadratic time, since each scatter copies the whole.
+    """
+
+    def append(done: tuple, part: slice) -> tuple:
+        (index, lists), new = done, compute(part)
+        return index + 1, {name: lists[name].write(index, new[name]) for name in shapes}
+
+    chunks = _count(size, chunk_size)
+    empty = {
+        name: tf.TensorArray(tf.float32, chunks, element_shape=[None, *shape], infer_shape=False)
+        for name, shape in shapes.items()
+    }
+    _, lists = fold(append, (0, empty), size, chunk_size)
+    return {name: tf.reshape(lists[name].concat(), [size, *shapes[name]]) for name in shapes}
+
+
+def _count(size: tf.Tensor, chunk_size: int) -> tf.Tensor:
+    return (size + chunk_size - 1) // chunk_size
 
 
 def rounded_up(points: Points, owner: tf.Tensor | int) -> Points:

@@ -35,19 +35,28 @@ def predict(
     """
     h, z, size = merge_time(h), merge_time(z), tf.size(owner)
     shapes = output_shapes(decoder) if y is None else _moment_shapes(decoder)
-    blank = {name: tf.zeros([size, *shape]) for name, shape in shapes.items()}
-    if y is not None:
-        blank["log_prob"] = tf.zeros([size])
+    order = _by_viewpoint(x) if getattr(decoder, "shares_viewpoints", False) else None
 
-    def write(results: dict[str, tf.Tensor], part: slice) -> dict[str, tf.Tensor]:
-        distribution = _decode(decoder, h, z, x[part], owner[part])
+    def compute(part: slice) -> dict[str, tf.Tensor]:
+        def chosen(field: tf.Tensor) -> tf.Tensor:
+            return field[part] if order is None else tf.gather(field, order[part])
+
+        distribution = _decode(decoder, h, z, chosen(x), chosen(owner))
         new = {name: getattr(distribution, name)() for name in shapes}
         if y is not None:
-            new["log_prob"] = distribution.log_prob(y[part])
-        places = tf.range(part.start, part.stop)[:, None]
-        return {name: tf.tensor_scatter_nd_update(results[name], places, new[name]) for name in new}
+            new["log_prob"] = distribution.log_prob(chosen(y))
+        return new
 
-    return chunking.fold(write, blank, size, decoder.chunk_size)
+    scores = {} if y is None else {"log_prob": ()}
+    results = chunking.concatenated(compute, shapes | scores, size, decoder.chunk_size)
+    if order is None:
+        return results
+    return {name: tf.gather(results[name], tf.math.invert_permutation(order)) for name in results}
+
+
+def _by_viewpoint(x: tf.Tensor) -> tf.Tensor:
+    """An order of the queries in which those with the same x are neighbours."""
+    return tf.argsort(tf.raw_ops.UniqueV2(x=x, axis=[0]).idx, stable=True)
 
 
 def log_likelihood(

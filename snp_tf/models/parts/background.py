@@ -46,8 +46,7 @@ class Background(keras.layers.Layer):
 
     def colours(self, views: Views, points: Any, tint: tf.Tensor) -> tf.Tensor:
         """The colours [P, N, 3] at `points` [P, N, 2] of P pictures, whose tints are [P, J, 3]."""
-        base, regions = self.base_and_regions(views, points)
-        return base + small.product(regions, tint)
+        return tinted(*self.base_and_regions(views, points), tint)
 
     def tint_sums(self, views: Views, pictures: tf.Tensor) -> tf.Tensor:
         """The normal equations of each picture's tints, [P, *TINT_SUMS], from a few of its pixels.
@@ -139,6 +138,10 @@ class Background(keras.layers.Layer):
         a, b, c, d = tf.unstack(tf.linalg.matrix_transpose(corners))
         upper, lower = a + across * (b - a), c + across * (d - c)
         return upper + down * (lower - upper)
+
+
+def tinted(base: tf.Tensor, regions: tf.Tensor, tint: tf.Tensor) -> tf.Tensor:
+    return base + small.product(regions, tint)
 
 
 def tints(sums: tf.Tensor) -> tf.Tensor:

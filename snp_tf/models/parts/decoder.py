@@ -9,7 +9,7 @@ import tensorflow_probability as tfp
 
 from snp_tf.layers.pixels import Pixels
 from snp_tf.layers.sampling import centres, grid
-from snp_tf.models.parts.background import Background, tints
+from snp_tf.models.parts.background import Background, tinted, tints
 from snp_tf.models.parts.geometry import Rig
 from snp_tf.models.parts.guesses import FaceGuesses
 from snp_tf.models.parts.recolouring import Recolouring
@@ -19,7 +19,7 @@ from snp_tf.models.parts.state import Layout, Memory, Parts
 
 
 class SceneDecoder(keras.layers.Layer):
-    chunk_size = 4
+    chunk_size, shares_viewpoints = 8, True
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class SceneDecoder(keras.layers.Layer):
         memory, parts = self._scene(tf.gather(h, owner), tf.gather(z, owner))
         views, across = self.views(x), centres(self._side)[None]
         colour, opacity = self.renderer.draw(parts, views, across, across)
-        behind = self.background.colours(views, grid(self._side)[:, ::-1], tints(memory.tint_sums))
+        behind = self._behind(x, tints(memory.tint_sums))
         return self._pixels.around(tf.reshape(colour + (1 - opacity) * behind, [-1, *self.y_shape]))
 
     def tracks(self, h: tf.Tensor, z: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -70,6 +70,13 @@ class SceneDecoder(keras.layers.Layer):
             "presence": parts.presence[..., 0],
             "colour": tf.clip_by_value(parts.paint[..., :3], 0, 1),
         }
+
+    def _behind(self, x: tf.Tensor, tint: tf.Tensor) -> tf.Tensor:
+        """The background is most of a picture's work, and all but its tint depends on x alone."""
+        distinct, index = tf.raw_ops.UniqueV2(x=x, axis=[0])
+        views = self.views(tf.ensure_shape(distinct, [None, x.shape[1]]))
+        shared = self.background.base_and_regions(views, grid(self._side)[:, ::-1])
+        return tinted(*(tf.gather(field, index) for field in shared), tint)
 
     def _scene(self, h: tf.Tensor, z: tf.Tensor) -> tuple[Memory, Parts]:
         memory = self._layout.memory(h)
