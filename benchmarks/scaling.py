@@ -99,8 +99,7 @@ def forecast(folder: Path) -> Rows:
     def command(hours: int, *more: str) -> measure.Whole:
         if not (table := folder / f"{hours}.csv").exists():
             table.write_text(weather(17, hours).to_csv(index=False))
-        flags = [f"--table={table}", f"--workdir={folder}/{hours}", "--time=time", "--x=east,north"]
-        return measure.whole("trainers.forecast", *flags, "--y=celsius", *more)
+        return _forecast_weather(table, *more)
 
     def with_more(hours: int) -> measure.Whole:
         return command(hours, "--paths=50", "--fill_gaps")
@@ -128,11 +127,16 @@ def forecast_with_inputs(folder: Path) -> Rows:
         table["celsius"] += 3 * table["heating"]
         table.loc[table["time"] >= wide["celsius"].columns[hours], "celsius"] = None
         table.to_csv(path := folder / f"{hours}.csv", index=False)
-        flags = [f"--table={path}", f"--workdir={folder}/{hours}", "--time=time", "--x=east,north"]
-        inputs = "--known=heating", "--holidays=DE"
-        return measure.whole("trainers.forecast", *flags, "--y=celsius", *inputs)
+        return _forecast_weather(path, "--known=heating", "--holidays=DE")
 
     yield command_row("forecast with inputs", 1300, "hours", command, least=60)
+
+
+def _forecast_weather(table: Path, *more: str) -> measure.Whole:
+    """The run folder is named after the table."""
+    files = f"--table={table}", f"--workdir={table.with_suffix('')}"
+    columns = "--time=time", "--x=east,north", "--y=celsius"
+    return measure.whole("trainers.forecast", *files, *columns, *more)
 
 
 def served_table(folder: Path) -> Rows:

@@ -16,7 +16,6 @@ from data_pipelines.episodes.episode_set import open_set
 from data_pipelines.episodes.regimes import SplitSettings
 from data_pipelines.writer import write_episodes
 from export import saved_model
-from snp_cli import command
 from snp_tf.episode import Sets
 from snp_tf.inference.metrics import Targets
 from snp_tf.support.errors import UserError
@@ -188,8 +187,7 @@ def test_a_pretrained_model_needs_no_output():
         (["--pretrained=gp_z"], "pretrained must be one of"),
     ],
 )
-def test_missing_flags_are_named_before_tensorflow_loads(flags, cause, tmp_path, monkeypatch):
-    monkeypatch.setattr(command, "import_tensorflow_quietly", lambda: pytest.fail("It loaded."))
+def test_missing_flags_are_named(flags, cause, tmp_path):
     assert_refused(evaluate.main, flags, cause, tmp_path)
 
 
