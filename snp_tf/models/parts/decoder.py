@@ -75,8 +75,8 @@ class SceneDecoder(keras.layers.Layer):
         """The background is most of a picture's work, and all but its tint depends on x alone."""
         distinct, index = tf.raw_ops.UniqueV2(x=x, axis=[0])
         views = self.views(tf.ensure_shape(distinct, [None, x.shape[1]]))
-        shared = self.background.base_and_regions(views, grid(self._side)[:, ::-1])
-        return tinted(*(tf.gather(field, index) for field in shared), tint)
+        base, regions = self.background.base_and_regions(views, grid(self._side)[:, ::-1])
+        return tinted(tf.gather(base, index), tf.gather(regions, index), tint)
 
     def _scene(self, h: tf.Tensor, z: tf.Tensor) -> tuple[Memory, Parts]:
         memory = self._layout.memory(h)
