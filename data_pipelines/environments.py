@@ -148,8 +148,8 @@ def _make(settings: EnvironmentSettings, image_size: int) -> Any:
         # Importing it registers the IDs, and prints that the mazes are missing.
         with contextlib.redirect_stdout(io.StringIO()):
             _import("shimmy", _EXTRA)
-        # dm_control turns these warnings on, and then causes one at every step.
-        warnings.filterwarnings("ignore", category=DeprecationWarning, module="dm_control")
+        # dm_control turns these warnings on for every library, and causes one at every step.
+        warnings.simplefilter("ignore", DeprecationWarning)
     try:
         env = gymnasium.make(settings.env, **options)
     except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
