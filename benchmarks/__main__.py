@@ -15,7 +15,7 @@ from typing import Any
 
 from benchmarks import comparing, importing, paper_scale, profiling, scaling, waiting
 from benchmarks.forecasting import accuracy, cost
-from snp_cli.command import Command
+from snp_cli.command import Command, import_tensorflow_quietly
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import Settings, setting
 
@@ -60,6 +60,7 @@ def print_row(cells: list) -> None:
 
 
 def benchmark(given: dict[str, Any]) -> None:
+    import_tensorflow_quietly()
     tables = accuracy.Tables.pick(given)
     known, shown = cases(comparing.Authors.pick(given), tables), None
     left_out = [] if tables.tables else [case.__name__ for case in accuracy.CASES]

@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from snp_cli.command import Command
+from snp_cli.command import Command, import_tensorflow_quietly
 from snp_tf.support.settings import Settings, setting
 
 # Forks of one process that has imported TensorFlow start seconds sooner than new ones.
@@ -182,6 +182,7 @@ def _differences(folder: Path, read: Callable[[Path], dict[str, Any]]) -> list[s
 
 def report(given: dict[str, Any]) -> None:
     options = Options.pick(given)
+    import_tensorflow_quietly()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         outcomes = {

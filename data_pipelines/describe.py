@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from data_pipelines.episodes.episode_set import open_set
-from snp_cli.command import Command
+from snp_cli.command import Command, import_tensorflow_quietly
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import write_new
 from snp_tf.support.frames import viewpoint_map
@@ -32,10 +32,11 @@ class Options(Settings):
 
 
 def describe(given: dict[str, Any]) -> None:
-    from data_pipelines.episodes.reader import stored_episodes
-
     options = Options.pick(given)
     data = open_set(options.data)
+    import_tensorflow_quietly()
+    from data_pipelines.episodes.reader import stored_episodes
+
     data.verify(decode_all=True)
     manifest = data.manifest
     size = sum(data.path(shard).size() for shard in manifest.shards)
@@ -114,7 +115,7 @@ def _draw_cameras(x: np.ndarray, model: dict[str, str]) -> bytes:
     return file.getvalue()
 
 
-main = Command(__doc__, [Options], describe, ["data"], check=lambda given: open_set(given["data"]))
+main = Command(__doc__, [Options], describe, ["data"])
 
 if __name__ == "__main__":
     main()

@@ -12,7 +12,7 @@ from typing import Any
 
 from data_pipelines.episodes.generation import GeneratedSet
 from data_pipelines.worlds import WorldSettings
-from snp_cli.command import Command
+from snp_cli.command import Command, import_tensorflow_quietly
 from snp_cli.progress import progress_bar
 from snp_tf.support.errors import UserError
 from snp_tf.support.settings import Settings, setting
@@ -37,6 +37,7 @@ def generate(given: dict[str, Any]) -> None:
     data = GeneratedSet(options.output, settings, options.workers)
     total = len(data.manifest.shards)
     shards = data.manifest.shards[options.shard_range(total)]
+    import_tensorflow_quietly()
     data.verify(shards=shards)
     with progress_bar(sum(shard.episodes for shard in shards), "episode") as bar:
         for shard in shards:
@@ -48,13 +49,7 @@ def generate(given: dict[str, Any]) -> None:
         print(f"{data.folder} holds {data.manifest.summary()}.")
 
 
-def _check(given: dict[str, Any]) -> None:
-    options = Options.pick(given)
-    options.shard_range(1)
-    GeneratedSet(options.output, WorldSettings.pick(given))
-
-
-main = Command(__doc__, [Options, WorldSettings], generate, required=["output"], check=_check)
+main = Command(__doc__, [Options, WorldSettings], generate, required=["output"])
 
 if __name__ == "__main__":
     main()

@@ -11,26 +11,24 @@ from pathlib import Path
 from typing import Any
 
 from data_pipelines.importing.settings import ImportSettings
-from snp_cli.command import Command
+from snp_cli.command import Command, import_tensorflow_quietly
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import check_unused
 
 
 def import_scenes(given: dict[str, Any]) -> None:
-    from data_pipelines.importing.importer import run
-
-    print(*run(ImportSettings.pick(given)), sep="\n")
-
-
-def _check(given: dict[str, Any]) -> None:
     settings = ImportSettings.pick(given)
     check_unused(settings.output)
     for path in (settings.source, Path(settings.calibration).expanduser()):
         if not path.exists():
             raise UserError(f"{path} does not exist.")
+    import_tensorflow_quietly()
+    from data_pipelines.importing.importer import run
+
+    print(*run(settings), sep="\n")
 
 
-main = Command(__doc__, [ImportSettings], import_scenes, ["input", "output"], check=_check)
+main = Command(__doc__, [ImportSettings], import_scenes, ["input", "output"])
 
 if __name__ == "__main__":
     main()

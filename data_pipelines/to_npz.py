@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from data_pipelines.episodes.episode_set import open_set
-from snp_cli.command import Command
+from snp_cli.command import Command, import_tensorflow_quietly
 from snp_tf.support.files import check_unused, new_folder
 from snp_tf.support.settings import Settings, setting
 from snp_tf.support.storage import naming
@@ -24,11 +24,13 @@ class Options(Settings):
 
 
 def convert(given: dict[str, Any]) -> None:
+    options = Options.pick(given)
+    check_unused(options.output)
+    data = open_set(options.data)
+    import_tensorflow_quietly()
     from data_pipelines.episodes.reader import stored_episodes, trimmed
     from data_pipelines.worlds import SPLITS
 
-    options = Options.pick(given)
-    data = open_set(options.data)
     data.verify(decode_all=True)
     notes: dict[str, Any] = {
         name: text for name, text in data.manifest.model.items() if name == "camera_axes"
@@ -46,12 +48,7 @@ def convert(given: dict[str, Any]) -> None:
     print(f"Left out, from the manifest: {', '.join(left_out)}.")
 
 
-def _check(given: dict[str, Any]) -> None:
-    check_unused(given["output"])
-    open_set(given["data"])
-
-
-main = Command(__doc__, [Options], convert, ["data", "output"], check=_check)
+main = Command(__doc__, [Options], convert, ["data", "output"])
 
 if __name__ == "__main__":
     main()

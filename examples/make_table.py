@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from snp_cli.command import Command
+from snp_cli.command import Command, import_tensorflow_quietly
 from snp_tf.support.files import write_new
 from snp_tf.support.settings import Settings, setting
 
@@ -44,6 +44,7 @@ def weather(stations: int, hours: int, seed: int = 0) -> pd.DataFrame:
 
 def write_table(given: dict[str, Any]) -> None:
     options = Options.pick(given)
+    import_tensorflow_quietly()
     write_new(options.output, weather(options.stations, options.hours).to_csv(index=False).encode())
 
 

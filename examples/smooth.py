@@ -10,7 +10,7 @@ import numpy as np
 
 import snp_tf
 from data_pipelines.episodes.regimes import SplitSettings
-from snp_cli.command import Command
+from snp_cli.command import Command, import_tensorflow_quietly
 from snp_tf.support.settings import Settings, setting
 
 
@@ -23,6 +23,7 @@ class Options(Settings):
 
 
 def compare(given: dict[str, Any]) -> None:
+    import_tensorflow_quietly()
     from data_pipelines.episodes import reader
     from data_pipelines.episodes.episode_set import open_set
     from snp_tf.inference.metrics import Targets, real_only

@@ -8,7 +8,7 @@ import dataclasses
 import json
 from typing import Any
 
-from snp_cli.command import Command
+from snp_cli.command import Command, import_tensorflow_quietly
 from snp_tf.saving.runs import TABLE_FILE, Run
 from snp_tf.support.errors import UserError
 from snp_tf.support.pretrained import NAMES, folder_of
@@ -29,24 +29,21 @@ class Options(Settings):
 
 
 def export(given: dict[str, Any]) -> None:
-    from export import writer
-
     options = Options.pick(given)
     run = Run(options.folder())
     notes = [path for path in [run.folder / TABLE_FILE] if path.exists()]
     config, _ = run.read_settings()
     for path in notes:
         config = config.with_notes(json.loads(path.read_bytes()).get("notes", {}))
+    import_tensorflow_quietly()
+    from export import writer
+
     run.load_weights(model := config.build())
     version = writer.write(config, model, options.output, notes)
     print(f"Exported {version}.")
 
 
-def _check(given: dict[str, Any]) -> None:
-    Run(Options.pick(given).folder()).read_settings()
-
-
-main = Command(__doc__, [Options], export, ["output"], check=_check)
+main = Command(__doc__, [Options], export, ["output"])
 
 if __name__ == "__main__":
     main()

@@ -9,8 +9,9 @@ a copy, beside its metrics.json.
 import dataclasses
 from typing import Any
 
-from snp_cli.command import Command
-from snp_tf.support.files import new_folder
+from snp_cli.command import Command, import_tensorflow_quietly
+from snp_tf.saving.runs import Run
+from snp_tf.support.files import check_unused, new_folder
 from snp_tf.support.settings import Settings, setting
 
 
@@ -21,11 +22,12 @@ class Options(Settings):
 
 
 def copy(given: dict[str, Any]) -> None:
-    from snp_tf.saving.runs import Run
-
     options = Options.pick(given)
     run = Run(options.workdir)
-    (config, model), (_, training) = run.load_model(), run.read_settings()
+    config, training = run.read_settings()
+    check_unused(options.output)
+    import_tensorflow_quietly()
+    run.load_weights(model := config.build())
     with new_folder(options.output) as draft:
         # These paths mean nothing elsewhere, and may be private.
         Run(draft).write_settings(config, training | {"data": "", "start_from": ""})

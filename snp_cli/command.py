@@ -18,7 +18,11 @@ from snp_tf.support.settings import Settings
 
 @dataclasses.dataclass(frozen=True)
 class Command:
-    """Calls `action` with the flags given. It imports TensorFlow itself, so --help is instant."""
+    """Calls `action` with the flags given.
+
+    TensorFlow takes seconds to load. So an action checks its flags against each other and against
+    the files, then calls `import_tensorflow_quietly`, and only then imports what needs TensorFlow.
+    """
 
     usage: str
     groups: Sequence[type[Settings]]
@@ -27,9 +31,6 @@ class Command:
     presets: Mapping[str, Path] = dataclasses.field(default_factory=dict)
     # For --help to show, where `action` has other defaults than the groups.
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    # Refuses flags that do not suit each other or the files, before TensorFlow takes seconds to
-    # load. With None, `action` does so, and then calls `import_tensorflow_quietly` itself.
-    check: Callable[[dict[str, Any]], object] | None = lambda given: None
     # Fields of the groups that `action` sets itself, and that are no flags.
     hidden: Sequence[str] = ()
 
@@ -38,6 +39,7 @@ class Command:
         # Users' names are printed, and the terminal may not have their letters.
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
+        logging.getLogger("tensorflow").setLevel(logging.ERROR)
         try:
             given = flags.parse(
                 arguments, self.usage, self.groups, self.presets, self.defaults, self.hidden
@@ -47,9 +49,6 @@ class Command:
                     raise UserError(f"--{name} is required. See --help.")
             if any("://" in str(value) for value in given.values()):
                 # Only TensorFlow can look into an object store.
-                import_tensorflow_quietly()
-            if self.check:
-                self.check(given)
                 import_tensorflow_quietly()
             self.action(given)
         except (UserError, OSError) as error:
@@ -61,8 +60,10 @@ class Command:
 
 def import_tensorflow_quietly() -> None:
     """Some start-up notices ignore the log level, so standard error is shut during the import."""
+    if sys.modules.get("tensorflow"):
+        return
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    original, is_first = os.dup(2), "tensorflow" not in sys.modules
+    original = os.dup(2)
     gc.disable()
     try:
         with open(os.devnull, "w") as nowhere:
@@ -71,8 +72,6 @@ def import_tensorflow_quietly() -> None:
     finally:
         os.dup2(original, 2)
         os.close(original)
-        if is_first:
-            # Its million objects live to the end. Searching them for garbage slows every trace.
-            gc.freeze()
+        # Its million objects live to the end. Searching them for garbage slows every trace.
+        gc.freeze()
         gc.enable()
-    logging.getLogger("tensorflow").setLevel(logging.ERROR)

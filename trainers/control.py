@@ -43,7 +43,7 @@ def control(given: dict[str, Any]) -> None:
     (launch.play if task.output else launch.train)(task, given)
 
 
-main = Command(__doc__, GROUPS, control, check=None, hidden=_NO_FLAGS)
+main = Command(__doc__, GROUPS, control, hidden=_NO_FLAGS)
 
 if __name__ == "__main__":
     # The model's operations are too small to gain from being split, or from fresh memory.

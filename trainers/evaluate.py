@@ -11,25 +11,28 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from snp_cli.command import Command
+from snp_cli.command import Command, import_tensorflow_quietly
 from trainers.evaluation.folder import check_replaceable, write_metrics
-from trainers.evaluation.held_out import choose_episodes, choose_held_out
+from trainers.evaluation.held_out import choose_episodes, read_held_out
 from trainers.evaluation.runs import load_runs
 from trainers.evaluation.settings import EvaluationSettings
 
 
 def evaluate(given: dict[str, Any]) -> None:
-    from snp_tf.inference.scoring import Scorer
-    from trainers.evaluation import plots, report
-    from trainers.evaluation.measuring import measure
-    from trainers.evaluation.summary import summarise
-
     settings = EvaluationSettings.pick(given)
     folders, output = settings.folders()
+    check_replaceable(output)
     runs = load_runs(folders)
-    scorers = {run.name: Scorer(run.model, settings.samples) for run in runs}
     with tempfile.TemporaryDirectory() as scratch:
-        held_out = choose_held_out(runs, settings, Path(scratch))
+        data, split = choose_episodes(runs, settings, Path(scratch))
+        import_tensorflow_quietly()
+        from snp_tf.inference.scoring import Scorer
+        from trainers.evaluation import plots, report
+        from trainers.evaluation.measuring import measure
+        from trainers.evaluation.summary import summarise
+
+        scorers = {run.name: Scorer(run.model, settings.samples) for run in runs}
+        held_out = read_held_out(data, split, runs[0], settings.episodes, Path(scratch))
         output.mkdir()
         print(f"Scoring {held_out.describe()}.", flush=True)
         measured = measure(runs, scorers, held_out, settings.seed)
@@ -41,15 +44,7 @@ def evaluate(given: dict[str, Any]) -> None:
     print(f"Wrote {page} and metrics.json.")
 
 
-def _check(given: dict[str, Any]) -> None:
-    settings = EvaluationSettings.pick(given)
-    folders, output = settings.folders()
-    check_replaceable(output)
-    with tempfile.TemporaryDirectory() as scratch:
-        choose_episodes(load_runs(folders), settings, Path(scratch))
-
-
-main = Command(__doc__, [EvaluationSettings], evaluate, check=_check)
+main = Command(__doc__, [EvaluationSettings], evaluate)
 
 if __name__ == "__main__":
     main()

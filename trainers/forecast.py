@@ -128,9 +128,7 @@ def _read_places(at: str, x: list[str]) -> Any:
 
 
 GROUPS: list[type[Settings]] = [Files, Layout, UpdateSettings, FitSettings, ResultSettings]
-main = Command(
-    __doc__, GROUPS, forecast, ["table", "workdir"], defaults={"horizon": HORIZON}, check=None
-)
+main = Command(__doc__, GROUPS, forecast, ["table", "workdir"], defaults={"horizon": HORIZON})
 
 if __name__ == "__main__":
     main()

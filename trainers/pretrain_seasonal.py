@@ -8,7 +8,7 @@ The files in snp_tf/models/seasonal/pretrained/ come from this command, with the
 import dataclasses
 from typing import Any
 
-from snp_cli.command import Command
+from snp_cli.command import Command, import_tensorflow_quietly
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import write_new
 from snp_tf.support.settings import Settings, setting
@@ -24,20 +24,18 @@ class Options(Settings):
 
 
 def pretrain(given: dict[str, Any]) -> None:
+    options = Options.pick(given)
+    if (output := Location(options.output)).exists():
+        raise UserError(f"{output} exists. Choose another --output.")
+    import_tensorflow_quietly()
     from trainers.forecasting.seasonal.pretraining import pretrained_trunk
 
-    options = Options.pick(given)
     trunk = pretrained_trunk(options.tables, options.steps, options.seed)
     write_new(options.output, trunk.to_bytes())
     print(f"Wrote {options.output}.")
 
 
-def _check(given: dict[str, Any]) -> None:
-    if (output := Location(given["output"])).exists():
-        raise UserError(f"{output} exists. Choose another --output.")
-
-
-main = Command(__doc__, [Options], pretrain, ["output"], check=_check)
+main = Command(__doc__, [Options], pretrain, ["output"])
 
 if __name__ == "__main__":
     main()

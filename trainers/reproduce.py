@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from snp_cli.command import Command
+from snp_cli.command import Command, import_tensorflow_quietly
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import write_whole
 from snp_tf.support.formats import Format
@@ -73,6 +73,7 @@ def _take(folder: Location, options: Options) -> None:
             raise UserError(f"{folder} holds runs with {changes}. Choose a new --output.")
     elif folder.names():
         raise UserError(f"{folder} holds other files. Choose a new --output.")
+    import_tensorflow_quietly()
     folder.mkdir()
     FORMAT.write(marker, budget)
 
@@ -131,7 +132,7 @@ def _table(folder: Location, names: list[str]) -> Iterator[str]:
             yield f"| {' | '.join(cells)} | {finding.verdict} |"
 
 
-main = Command(__doc__, [Options], reproduce, required=["output"], check=Options.pick)
+main = Command(__doc__, [Options], reproduce, required=["output"])
 
 if __name__ == "__main__":
     main()

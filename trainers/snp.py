@@ -6,7 +6,6 @@
 with one flag a line. Later flags override earlier ones. A resumed run remembers its flags.
 """
 
-import functools
 import os
 from typing import Any
 
@@ -16,7 +15,7 @@ from snp_cli.command import Command
 from snp_tf.models.configs import VectorConfig
 from snp_tf.models.registry import offered
 from trainers.presets import VECTOR_PRESETS
-from trainers.training.plans import check_flags
+from trainers.training import starting
 from trainers.training.settings import Placement, TrainingSettings
 
 GROUPS = [Placement, TrainingSettings, SplitSettings, *offered(VectorConfig), WorldSettings]
@@ -36,13 +35,10 @@ DEFAULTS = {
 
 
 def train(given: dict[str, Any]) -> None:
-    from trainers.training.launch import launch
-
-    launch(VectorConfig, given, DEFAULTS)
+    starting.start(VectorConfig, given, DEFAULTS)
 
 
-check = functools.partial(check_flags, VectorConfig, DEFAULTS)
-main = Command(__doc__, GROUPS, train, ["workdir"], VECTOR_PRESETS, DEFAULTS, check)
+main = Command(__doc__, GROUPS, train, ["workdir"], VECTOR_PRESETS, DEFAULTS)
 
 if __name__ == "__main__":
     # The models' operations are small. They gain more from running side by side than from being

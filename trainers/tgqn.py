@@ -6,7 +6,6 @@
 with one flag a line. Later flags override earlier ones. A resumed run remembers its flags.
 """
 
-import functools
 from typing import Any
 
 from data_pipelines.episodes.regimes import SplitSettings
@@ -15,20 +14,17 @@ from snp_cli.command import Command
 from snp_tf.models.configs import SceneConfig
 from snp_tf.models.registry import offered
 from trainers.presets import SCENE_PRESETS
-from trainers.training.plans import check_flags
+from trainers.training import starting
 from trainers.training.settings import Placement, TrainingSettings
 
 GROUPS = [Placement, TrainingSettings, SplitSettings, *offered(SceneConfig), WorldSettings]
 
 
 def train(given: dict[str, Any]) -> None:
-    from trainers.training.launch import launch
-
-    launch(SceneConfig, given, defaults={})
+    starting.start(SceneConfig, given, defaults={})
 
 
-check = functools.partial(check_flags, SceneConfig, {})
-main = Command(__doc__, GROUPS, train, ["workdir"], SCENE_PRESETS, check=check)
+main = Command(__doc__, GROUPS, train, ["workdir"], SCENE_PRESETS)
 
 if __name__ == "__main__":
     main()

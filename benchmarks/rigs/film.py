@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.rigs import LATE_STEPS, SHOWN_STEPS, TEST_STEPS, worlds
 from benchmarks.rigs.cameras import INTRINSICS, Cameras, Studio, open_studio, project
-from snp_cli.command import Command
+from snp_cli.command import Command, import_tensorflow_quietly
 from snp_cli.progress import progress_bar
 from snp_tf.support.files import new_folder
 from snp_tf.support.settings import Settings, setting
@@ -132,6 +132,7 @@ def _save(path: Path, episodes: list[Arrays]) -> None:
 
 def film(given: dict[str, Any]) -> None:
     options = Options.pick(given)
+    import_tensorflow_quietly()
     rig = RIGS[options.rig]
     world = rig.world(options.suite)
     train_rng, test_rng = np.random.default_rng(options.seed).spawn(2)

@@ -11,7 +11,7 @@ from typing import Any
 import snp_tf
 from benchmarks.rigs import LATE_STEPS
 from benchmarks.rigs.trial import predict, read_trial, track
-from snp_cli.command import Command
+from snp_cli.command import Command, import_tensorflow_quietly
 from snp_tf.support.errors import UserError
 from snp_tf.support.files import write_new
 from snp_tf.support.settings import Settings, setting
@@ -27,6 +27,7 @@ class Options(Settings):
 
 
 def score(given: dict[str, Any]) -> None:
+    import_tensorflow_quietly()
     from benchmarks.rigs import report
 
     options = Options.pick(given)

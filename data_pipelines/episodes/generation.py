@@ -28,10 +28,8 @@ class GeneratedSet(EpisodeSet):
     Several machines may write other shards of one set. One that `follows` waits for them instead.
     """
 
-    def __init__(
-        self, folder: PathLike, settings: WorldSettings, workers: int = 0, follows: bool = False
-    ) -> None:
-        self._follows = follows
+    def __init__(self, folder: PathLike, settings: WorldSettings, workers: int = 0) -> None:
+        self.follows = False
         self._failure: StorageError | None = None
         self._settings, self._world = settings, settings.make()
         # Threads suffice: rendering, compression and NumPy all release the interpreter.
@@ -53,13 +51,13 @@ class GeneratedSet(EpisodeSet):
         path = super().path(shard)
         with self._lock:
             if shard in self._unwritten:
-                deadline = time.monotonic() + _PATIENCE_SECONDS * self._follows
+                deadline = time.monotonic() + _PATIENCE_SECONDS * self.follows
                 while time.monotonic() < deadline and not path.exists():
                     time.sleep(0.1)
                 if not path.exists():
                     self._write_or_remember(shard)
                 self._unwritten.remove(shard)
-            if not (self._unwritten or self._follows) and (self.folder / UNFINISHED).exists():
+            if not (self._unwritten or self.follows) and (self.folder / UNFINISHED).exists():
                 self._finish()
         return path
 

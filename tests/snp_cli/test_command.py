@@ -40,6 +40,8 @@ MISTAKES = [
         "data_pipelines.import_scenes --input=in --output=out --every=2 --steps_per_second=5",
         "either --every",
     ),
+    ("export.weights --workdir=stored --output=taken", "is not empty"),
+    ("trainers.reproduce --output=taken", "holds other files"),
     ("export.saved_model --output=out", "Give one of --workdir"),
     ("export.saved_model --output=out --pretrained=cubes", "pretrained must be one of"),
     ("trainers.tgqn --workdir=run --image_size=30", "multiple of 4"),

@@ -16,7 +16,7 @@ from snp_tf.saving.runs import Run
 from snp_tf.support.errors import UserError
 from tests.helpers import logged, snapshot
 from trainers import snp, train
-from trainers.training import launch
+from trainers.training import starting
 
 X = np.random.default_rng(0).uniform(-2, 2, (12, 3, 6, 1))
 Y = np.sin(X)
@@ -39,7 +39,7 @@ def launches(monkeypatch):
         Run(given["workdir"]).settings_path.write_bytes(b"{}")
         sys.exit(128 + signal.SIGINT)
 
-    monkeypatch.setattr(launch, "launch", note)
+    monkeypatch.setattr(starting, "start", note)
     return calls
 
 

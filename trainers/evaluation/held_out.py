@@ -74,20 +74,22 @@ def choose_episodes(
     return data, split
 
 
-def choose_held_out(runs: list[TrainedRun], settings: EvaluationSettings, scratch: Path) -> HeldOut:
+def read_held_out(
+    data: EpisodeSet, split: SplitSettings, first: TrainedRun, most: int, scratch: Path
+) -> HeldOut:
+    """At `most` so many episodes, or all if that is 0, and what the baselines learn from."""
     from data_pipelines.episodes import reader
 
-    data, split = choose_episodes(runs, settings, scratch)
     data.verify()
     source = data.manifest.source
     world = WorldSettings.pick(source).make() if is_built_in(source) else None
-    training = _training_set(runs[0], scratch / "train")
+    training = _training_set(first, scratch / "train")
     mean_y = reader.mean_y(training, _EPISODES_IN_MEAN)
     views = (
         _first_views(training) if mean_y.ndim > 1 and not isinstance(world, SceneWorld) else None
     )
     stored, is_fresh = data.manifest.count("test"), isinstance(data, GeneratedSet)
-    episodes = min(stored, settings.episodes or stored)
+    episodes = min(stored, most or stored)
     return HeldOut(data, episodes, split, world, mean_y, views, is_fresh)
 
 

@@ -3,11 +3,11 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
 
 import tensorflow as tf
 
 from data_pipelines.episodes import reader
+from data_pipelines.episodes.generation import GeneratedSet
 from snp_tf.models.configs import Config
 from snp_tf.process import Process
 from snp_tf.saving.runs import Run
@@ -20,16 +20,16 @@ from trainers.training import loop, schedules, signals
 from trainers.training.checkpointer import Checkpointer
 from trainers.training.cluster import Cluster
 from trainers.training.learner import Learner
-from trainers.training.plans import Plan, make_plan
+from trainers.training.plans import Plan
 from trainers.training.preview import Preview
 from trainers.training.settings import SCHEDULES, Placement, TrainingSettings, is_share
 
 
-def launch(family: type[Config], given: dict[str, Any], defaults: dict[str, Any]) -> None:
-    """`given` holds settings by name. The others are the run's stored ones, or the defaults."""
-    placement = Placement.pick(given)
-    cluster, run = Cluster(placement.replicas), Run(placement.workdir)
-    plan = make_plan(run, family, given, defaults, follows=cluster.index > 0)
+def launch(run: Run, plan: Plan, placement: Placement) -> None:
+    cluster = Cluster(placement.replicas)
+    if isinstance(plan.data, GeneratedSet):
+        # The other workers leave any generating to the first.
+        plan.data.follows = cluster.index > 0
     plan.data.verify()
     plan = plan._replace(settings=_keep_schedules_in_steps(run, plan.settings))
     with _explained(plan, cluster), contextlib.ExitStack() as held:

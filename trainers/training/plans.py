@@ -21,7 +21,7 @@ from snp_tf.support.formats import blaming
 from snp_tf.support.settings import describe_changes
 from snp_tf.support.storage import Location
 from trainers.presets import RENAMED_PRESETS
-from trainers.training.settings import OF_THE_ELBO, Placement, TrainingSettings
+from trainers.training.settings import OF_THE_ELBO, TrainingSettings
 
 
 class Plan(NamedTuple):
@@ -52,18 +52,10 @@ class Plan(NamedTuple):
         return zlib.crc32(repr([self.config, settings, self.split, self.data.manifest]).encode())
 
 
-def check_flags(family: type[Config], defaults: dict[str, Any], given: dict[str, Any]) -> None:
-    placement = Placement.pick(given)
-    plan = make_plan(Run(placement.workdir), family, given, defaults)
-    plan.settings.part_size(placement.replicas or 1)
-
-
-def make_plan(
-    run: Run, family: type[Config], given: dict, defaults: dict, follows: bool = False
-) -> Plan:
+def make_plan(run: Run, family: type[Config], given: dict, defaults: dict) -> Plan:
     """Plans a run of one of the registered models of `family`, and writes nothing.
 
-    The data's shards are not verified. A worker that `follows` leaves any generating to the first.
+    The data's shards are not verified.
     """
     # A run may be resumed from another folder, or with the package installed elsewhere.
     paths = {name: Location(given[name]) for name in ("data", "start_from") if given.get(name)}
@@ -80,9 +72,7 @@ def make_plan(
     else:
         # Shards are made during training, which needs the other cores more.
         threads = max(1, (os.cpu_count() or 1) // 2)
-        data = GeneratedSet(
-            run.folder / "data", WorldSettings.pick(inherited | values), threads, follows
-        )
+        data = GeneratedSet(run.folder / "data", WorldSettings.pick(inherited | values), threads)
     manifest = data.manifest
     stated = manifest.model
     if source:

@@ -93,7 +93,8 @@ def test_machines_share_a_set_by_ranges_of_shards(data, tmp_path, capsys):
 
 def test_a_follower_does_not_wait_for_ever(data, tmp_path, monkeypatch):
     monkeypatch.setattr(generation, "_PATIENCE_SECONDS", 0.2)
-    alone = GeneratedSet(tmp_path / "alone", WorldSettings(**SIZES), follows=True)
+    alone = GeneratedSet(tmp_path / "alone", WorldSettings(**SIZES))
+    alone.follows = True
     assert alone.path(alone.manifest.shards[1]).read_bytes() == (data / SHARD).read_bytes()
 
 
