@@ -139,7 +139,7 @@ class Conv(HoistingLayer):
 
     def _convolve(self, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         if self.width > self.stride:
-            return tf.nn.conv2d(maps, kernel, self.stride, "SAME")
+            return _library_conv(maps, kernel, self.stride)
         # Patches that do not overlap are one matrix product, which oneDNN runs faster.
         patches = tf.nn.space_to_depth(maps, self.stride) if self.stride > 1 else maps
         return MapOrder().mix(patches, tf.reshape(kernel, [patches.shape[-1], -1]))
@@ -198,6 +198,19 @@ class UpConv(Conv):
         dabs = order.to_maps(precision.product(order.mix, values, matrix))
         places = tf.reshape(tf.eye(16 * depth_out), [4, 4, depth_out, -1])
         return _doubled(dabs, tf.linalg.matrix_transpose(places)) + self.bias
+
+
+def _library_conv(maps: tf.Tensor, kernel: tf.Tensor, stride: int) -> tf.Tensor:
+    """On a CPU, a lone map gets a blank one beside it.
+
+    With AVX2, oneDNN 3.14 gives a batch of one to its reference code, which is many times slower.
+    """
+    if (maps.shape[0] or 1) > 1 or not prefers_tiles():
+        return tf.nn.conv2d(maps, kernel, stride, "SAME")
+    count = sizes(maps)[0]
+    padded = tf.pad(maps, [[0, tf.maximum(2 - count, 0)], [0, 0], [0, 0], [0, 0]])
+    convolved = tf.nn.conv2d(padded, kernel, stride, "SAME")
+    return tf.ensure_shape(convolved[:count], [maps.shape[0], *convolved.shape[1:]])
 
 
 def _doubled(maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:

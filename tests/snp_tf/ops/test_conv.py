@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -30,6 +34,7 @@ def assert_same_function(layer, library, count, side):
     count=st.integers(1, 3),
     in_bulk=st.booleans(),
 )
+@example((3, 1), 4, (9, 10), 1, False)
 @example((5, 1), 16, (9, 10), 2, False)
 @example((4, 2), 16, (17, 18), 3, False)
 @example((5, 1), 16, (9, 10), 9, True)
@@ -39,6 +44,18 @@ def test_conv_matches_the_library(shape, side, depths, count, in_bulk):
     width, stride = shape
     layer = Conv(side, *depths, width, stride=stride, in_bulk=in_bulk)
     assert_same_function(layer, lambda x, k: tf.nn.conv2d(x, k, stride, "SAME"), count, side)
+
+
+@pytest.mark.slow
+def test_a_lone_map_is_kept_from_onednns_reference_code():
+    program = (
+        "from snp_tf.layers.conv import Conv; import tensorflow as tf\n"
+        "Conv(4, 32, 128, 3)(tf.ones([1, 4, 4, 32]))"
+    )
+    logging = os.environ | {"ONEDNN_VERBOSE": "1", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=logging, text=True)
+    assert ",convolution," in printed
+    assert ",convolution,ref" not in printed
 
 
 @pytest.mark.parametrize("in_bulk", [False, True])
