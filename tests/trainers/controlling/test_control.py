@@ -48,7 +48,8 @@ def returns_of(output, *flags):
 @pytest.fixture(scope="module")
 def chase(tmp_path_factory):
     run = tmp_path_factory.mktemp("chase")
-    flags = ["--env=Chase-v0", f"--image_size={tiny.SIDE}", "--steps=900", "--updates=1", *SMALL]
+    # With fewer steps, a processor's rounding decides whether rewards are learned well enough.
+    flags = ["--env=Chase-v0", f"--image_size={tiny.SIDE}", "--steps=1500", "--updates=1", *SMALL]
     control.main([*flags, f"--workdir={run}"])
     return run
 
